@@ -2,6 +2,7 @@
 
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
+use icegauge_common::csv::CsvOptions;
 use icegauge_common::request::Request;
 use icegauge_common::{Error, Result, location};
 use icegauge_scan::budget::Budget;
@@ -11,7 +12,7 @@ const LEAST_MEMORY: ByteSize = ByteSize::mib(16);
 /// Which rows of which table.
 #[derive(Args, Clone)]
 pub struct TableOptions {
-    /// A table's folder, a metadata file, the URL of either, or catalog.namespace.table
+    /// A table's folder, a metadata file, the URL of either, or catalog.namespace.table; or data files, by name, glob or folder
     pub table: String,
     /// Read this snapshot, with the schema that it had
     #[arg(long, value_name = "ID", allow_negative_numbers = true, help_heading = "Rows")]
@@ -28,6 +29,12 @@ pub struct TableOptions {
     /// Read the recorded paths under FROM at TO (repeatable)
     #[arg(long = "map", value_name = "FROM=TO", value_parser = map, help_heading = "Rows")]
     pub maps: Vec<(String, String)>,
+    /// What separates the values of a CSV file, such as ';' or tab [default: a comma]
+    #[arg(long, value_name = "CHAR", help_heading = "CSV")]
+    pub delimiter: Option<String>,
+    /// The text that stands for a null in a CSV file [default: an empty value]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "CSV")]
+    pub null: Option<String>,
     /// Keep these columns' values out of every output, message and stored state
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Privacy")]
     pub redact: Vec<String>,
@@ -68,6 +75,7 @@ impl TableOptions {
             table: self.table.clone(),
             base: location::absolute(".")?,
             maps: self.maps.clone(),
+            csv: CsvOptions { delimiter: self.delimiter.clone(), null: self.null.clone() },
             snapshot: self.snapshot,
             reference: self.reference.clone(),
             as_of: self.as_of.clone(),

@@ -6,6 +6,10 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use crate::anomalies::Anomalies;
+use crate::causes::Causes;
+use crate::changes::Changes;
+use crate::commits::Commit;
 use crate::schema::{Field, Schema, Type};
 use crate::{Context, Result};
 
@@ -46,6 +50,12 @@ pub struct Report {
     /// Worst first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<Vec<PartitionReport>>,
+    /// Of a comparison of rows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// Of a request for them, newest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub commits: Option<Vec<Commit>>,
     /// Oddities of the table that did not stop the scan. They hold no data values.
     pub warnings: Vec<String>,
     pub work: Work,
@@ -146,6 +156,10 @@ pub enum Unit {
     #[default]
     Rows,
     Elements,
+    /// Of `per` on a metric, or of `by`.
+    Groups,
+    /// Those from the first to the last that `continuous` found.
+    Periods,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -271,9 +285,16 @@ pub struct RuleReport {
     pub severity: Severity,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub tags: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<String>,
     /// What it asks for, in one sentence. A rule on a redacted column has none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub demands: Option<String>,
+    /// Of a failed rule: a condition that selects the rows that miss.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sql: Option<String>,
     /// The score that it needs, unless it has `max_failed` or `expected`.
     pub threshold: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -308,10 +329,21 @@ pub struct RuleReport {
     /// Its line in the rules file.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub line: Option<usize>,
+    /// The name of that file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub groups: Option<Groups>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub examples: Vec<Example>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub causes: Option<Causes>,
+    /// Of `same_rows`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub changes: Option<Changes>,
+    /// Of `anomaly`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub anomalies: Option<Anomalies>,
 }
 
 /// The first five add up to the rows or elements that were scanned.
@@ -372,15 +404,24 @@ pub struct Scored {
     pub score: Option<f64>,
     #[serde(flatten)]
     pub counts: Counts,
+    /// A group's figure, for `per` on a metric.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub observed: Option<Json>,
 }
 
-/// A row that missed a rule.
+/// A row that missed a rule, or else a group, a gap or a row of a query. Only the first has a file and a position.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Example {
-    pub file: String,
-    pub pos: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pos: Option<u64>,
     /// The rule's columns, less the redacted ones.
     pub values: Map<String, Json>,
+    /// The row's identifier fields, or those of the first `unique` rule, less the redacted ones.
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub key: Map<String, Json>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

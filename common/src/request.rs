@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::changes::Comparison;
+use crate::csv::CsvOptions;
 use crate::history::ProjectEntry;
-use crate::report::Scope;
+use crate::report::{Scope, Severity};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +18,8 @@ pub struct Request {
     pub base: String,
     /// `FROM`, `TO` pairs for recorded paths.
     pub maps: Vec<(String, String)>,
+    /// Of every CSV file that it reads.
+    pub csv: CsvOptions,
 
     pub snapshot: Option<i64>,
     #[serde(rename = "ref")]
@@ -29,11 +33,21 @@ pub struct Request {
 
     /// A query to run in the place of a scan.
     pub sql: Option<String>,
+    /// A comparison of rows to make in the place of a scan.
+    pub compare: Option<Comparison>,
+    /// Asks for the table's commits in the place of a scan.
+    pub commits: bool,
 
     /// The text of a rules file or a contract.
     pub rules: Option<String>,
     /// Where that text came from. Its folder is where a rule's relative `table` starts.
     pub rules_file: Option<String>,
+    /// The paths of further rules files.
+    pub more_rules_files: Vec<String>,
+    /// The text of each of those, and of each file that is included, by its path.
+    pub rules_texts: BTreeMap<String, String>,
+    /// Adds a rule of this severity that watches the table for anomalies.
+    pub watch: Option<Severity>,
     /// Why that file could not be read. The scan ends with this error, and is kept as a run.
     pub rules_error: Option<String>,
     /// Which object of a contract describes the table.
@@ -45,6 +59,7 @@ pub struct Request {
 
     pub no_profile: bool,
     pub by_partition: bool,
+    pub explain: bool,
     pub failed_rows: bool,
     pub redact: Vec<String>,
     pub no_values: bool,

@@ -6,20 +6,20 @@ use std::time::Instant;
 use chrono::{DateTime, Utc};
 use icegauge_catalog::Catalogs;
 use icegauge_checks::RuleSet;
-use icegauge_common::report::{Report, Status};
+use icegauge_common::report::{Report, Status, Work};
 use icegauge_common::request::Request;
 use icegauge_common::schema::Schema;
 use icegauge_common::value::parse_instant;
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::task::{Query, Statement};
-use icegauge_scan::plan::{Caching, Opened};
+use icegauge_scan::plan::{Caching, FileOptions, Opened};
 use icegauge_table::Selector;
 
 use crate::bind::{self, Redaction};
 use crate::planning;
 use crate::run::Run;
 use crate::scheduler::Scheduler;
-use crate::{Job, State, execute, judge, past, redact, since, trend};
+use crate::{Job, State, compare, execute, explain, judge, past, redact, since, trend};
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -58,6 +58,12 @@ impl Coordinator {
     }
 
     async fn scan(&self, request: &Request, job: &Job, now: DateTime<Utc>) -> Result<Report> {
+        if request.compare.is_some() {
+            return compare::run(self, job, request, now).await;
+        }
+        if request.commits {
+            return explain::commits(self, job, request).await;
+        }
         let table = self.open_requested(request, job).await?;
         let request = &self.place_in_time(request, &table, job).await;
         if let Some(cause) = &request.rules_error {
@@ -88,7 +94,8 @@ impl Coordinator {
         };
         let bound = bind::bind(self, job, request, rules, &plan, &redaction, now).await?;
         let since = since::snapshot(self.state.as_ref(), job, request, &bound, &plan.table).await?;
-        let mut run = Run::new(request.clone(), now, plan.since(since).await?, redaction, bound);
+        let plan = since::arrivals(self, job, request, &redaction, plan, since).await?;
+        let mut run = Run::new(request.clone(), now, plan, redaction, bound);
         run.bound.trends = trend::recall(self, job, &run, since).await?;
         let run = Arc::new(run);
         job.live.lock().run = Some(run.clone());
@@ -113,7 +120,14 @@ impl Coordinator {
             None if request.dry_run => Default::default(),
             None => execute::scan(self, job, &run).await?,
         };
-        Ok(judge::report(&run, &answers))
+        let (mut report, errors) = judge::draft(&run, &answers);
+        job.live.lock().marking.settle(&report.rules);
+
+        if request.explain {
+            explain::add_causes(self, job, &run, &mut report).await?;
+        }
+        report.work = Work { files_pruned: report.work.files_pruned, ..run.totals.lock().work() };
+        Ok(redact::report(&run, report, errors))
     }
 
     fn caching(&self, request: &Request) -> Caching {
@@ -136,21 +150,31 @@ impl Coordinator {
             ),
             _ => return Err(Error::new("give only one of --snapshot, --ref and --as-of")),
         };
-        self.open(&request.table, &request.base, &selector, request, job).await
+        self.open(&request.table, &request.base, &selector, None, request, job).await
     }
 
     /// The present state of a table that a rule names. A relative path starts at the rules file.
     pub(crate) async fn open_other(&self, name: &str, request: &Request, job: &Job) -> Result<Opened> {
         let beside_rules = request.rules_file.as_deref().map(|file| icegauge_common::location::split(file).0);
-        self.open(name, beside_rules.unwrap_or(&request.base), &Selector::Current, request, job).await
+        self.open(name, beside_rules.unwrap_or(&request.base), &Selector::Current, None, request, job).await
     }
 
-    async fn open(&self, name: &str, base: &str, selector: &Selector, request: &Request, job: &Job) -> Result<Opened> {
+    /// `read_as` gives the columns of a text file their types.
+    pub(crate) async fn open(
+        &self,
+        name: &str,
+        base: &str,
+        selector: &Selector,
+        read_as: Option<&Schema>,
+        request: &Request,
+        job: &Job,
+    ) -> Result<Opened> {
         let source = self.catalogs.find(name, base).await.map_err(|error| job.not_found(name, error))?;
         job.admit(&source)?;
         let key = source.name.clone().unwrap_or_else(|| source.location.clone());
+        let (pinned, files) = (job.pins().remove(&key), FileOptions { csv: &request.csv, read_as });
         let mut table =
-            Opened::new(source, job.pins().remove(&key), self.allowed.clone(), &request.maps, selector).await?;
+            Opened::with_options(source, pinned, self.allowed.clone(), &request.maps, selector, files).await?;
         table.memory = self.scheduler.memory().clone();
         let table = table.recorded_by(self.state.is_some().then(|| job.live.lock().footprint.clone()));
         let table = table.found_by(job.finder(self.caching(request)));

@@ -8,7 +8,7 @@ use futures::future::{join_all, try_join_all};
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::{Context, Error, ErrorKind, Result};
-use icegauge_measure::measurement::{Measurement, Test};
+use icegauge_measure::measurement::{Kind, Measurement, Test};
 use icegauge_measure::partial::{Partial, State};
 use icegauge_measure::task::{FailedRows, Query, Scan, Task, Work};
 use icegauge_profile::Exactness;
@@ -16,14 +16,15 @@ use icegauge_scan::memory::Reservation;
 use icegauge_scan::plan::{Plan, Splits, pack};
 use icegauge_scan::split::Split;
 
-use crate::bind::{BoundRule, Need};
+use crate::bind::Need;
 use crate::judge::{self, Answer, Answers};
 use crate::keys::KeyCheck;
+use crate::marking::Marking;
 use crate::run::{FACTS, Indices, Reason, Run, SparsePartial};
 use crate::scheduler::{Done, Traffic};
 use crate::spool::{Spool, SpoolWriter};
 use crate::state::reuse::{Reuse, Unread};
-use crate::{Coordinator, Job, waves};
+use crate::{Coordinator, Job, anomalies, waves};
 
 /// Tasks that wait for a worker hold only their splits. There are enough for any number of workers to join.
 const TASKS_AHEAD: usize = 8192;
@@ -48,7 +49,9 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
         // With no failed row, their file still has its columns.
         let mut empty = SpoolWriter::default();
         empty.write(&RecordBatch::new_empty(wanted.schema()))?;
-        job.live.lock().spools.extend(empty.finish()?);
+        let mut live = job.live.lock();
+        live.marking = Marking::before_verdicts(&run.bound.rules);
+        live.spools.extend(empty.finish()?);
     }
     let memory = coordinator.scheduler.capacity().least_memory.unwrap_or(ASSUMED_MEMORY);
     let memory = memory.min(coordinator.scheduler.memory().size());
@@ -59,7 +62,7 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
     };
     let merged = coordinator.scheduler.memory().reservation("the profiles and the groups of `per`");
     let tasks = Tasks { coordinator, job, run, reuse, memory, merged };
-    let whole_table = |need: &Need| matches!(need, Need::Keys(..) | Need::Question(_));
+    let whole_table = |need: &Need| matches!(need, Need::Keys(..) | Need::Question(_) | Need::SameRows(_));
     let passes = 1
         + waves.len() as u64
         + run.bound.rules.iter().filter(|rule| matches!(rule.need, Need::Keys(..))).count() as u64;
@@ -76,6 +79,7 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
         tasks.merged.resize(run.totals.lock().partial.states.iter().map(State::bytes).sum());
     }
     answers.extend(tasks.answer_all(judge::open_questions(run)).await?);
+    anomalies::settle(coordinator, job, run, tasks.reuse.as_ref()).await?;
     if let Some(reuse) = &tasks.reuse {
         reuse.tidy(coordinator.scheduler.capacity().workers).await;
     }
@@ -122,7 +126,7 @@ impl Tasks<'_> {
         } else {
             Some(self.run.plan.rows_expected()).filter(|rows| *rows > 0)
         };
-        let profiles = self.run.bound.measurements.iter().filter(|measurement| measurement.rule().is_none());
+        let profiles = self.run.bound.measurements.iter().filter(|measurement| measurement.kind == Kind::Profile);
         Exactness::new(rows, profiles.count(), self.memory)
     }
 
@@ -194,7 +198,7 @@ impl Tasks<'_> {
     /// A rule that cannot be answered is that rule's error. A cluster that cannot be reached is the scan's.
     async fn answer_all(&self, needs: Vec<(usize, Need)>) -> Result<Answers> {
         let answer = |(index, need): (usize, Need)| async move {
-            match self.answer(&self.run.bound.rules[index], need).await {
+            match self.answer(index, need).await {
                 Err(error) if error.kind == ErrorKind::Transient => Err(error),
                 answer => Ok((index, answer)),
             }
@@ -202,8 +206,9 @@ impl Tasks<'_> {
         join_all(needs.into_iter().map(answer).collect::<Vec<_>>()).await.into_iter().collect()
     }
 
-    async fn answer(&self, rule: &BoundRule, need: Need) -> Result<Answer> {
+    async fn answer(&self, index: usize, need: Need) -> Result<Answer> {
         let run = self.run;
+        let failed_rows = failed_rows(run, vec![vec![run.bound.rules[index].rule.name.clone()]]);
         let earlier = self.run.plan.earlier().filter(|_| matches!(need, Need::Keys(_, None)));
         let kept = match &self.reuse {
             Some(reuse) => question(run, &need, earlier.as_ref()).await?.map(|question| (reuse, question)),
@@ -211,7 +216,7 @@ impl Tasks<'_> {
         };
         if let Some((reuse, question)) = kept
             && let Some(answer) = reuse.answer(question).await
-            && !matches!(&answer, Answer::Tally(tally) if run.request.failed_rows && tally.counts.misses() > 0)
+            && !needs_rows(run, &answer)
         {
             self.job.live.lock().rows_reused += if let Need::Keys(..) = need { run.plan.rows_expected() } else { 0 };
             self.note_files(&need, earlier.as_ref(), Reason::Reused).await?;
@@ -222,9 +227,14 @@ impl Tasks<'_> {
                 let measurement = (**measurement).clone();
                 let check =
                     KeyCheck::new(self.coordinator, self.job, run, measurement, other.as_deref(), earlier.as_ref());
-                Answer::Tally(check.await?.tally(failed_rows(run, vec![vec![rule.rule.name.clone()]])).await?)
+                let (tally, misses) = check.await?.tally(failed_rows).await?;
+                run.totals.lock().misses.insert(index, Arc::new(misses));
+                Answer::Tally(tally)
             }
             Need::Question(question) => question.answer(self.job, run).await?,
+            Need::SameRows(sides) => {
+                Answer::Sameness(Box::new(sides.answer(self.coordinator, self.job, run, failed_rows).await?))
+            }
             _ => return Err(Error::new("it needs no task of its own")),
         };
         self.note_files(&need, earlier.as_ref(), self.why(Reason::WholeTable)).await?;
@@ -238,6 +248,7 @@ impl Tasks<'_> {
     async fn note_files(&self, need: &Need, earlier: Option<&Plan>, reason: Reason) -> Result<()> {
         let plans = match need {
             Need::Question(question) => question.plans(self.run),
+            Need::SameRows(sides) => sides.plans(self.run),
             Need::Keys(_, other) => {
                 other.iter().map(|other| &other.plan).chain(earlier).chain([&self.run.plan]).collect()
             }
@@ -273,6 +284,15 @@ impl Tasks<'_> {
     }
 }
 
+/// Whether the rows that miss are wanted, which a stored answer does not have.
+fn needs_rows(run: &Run, answer: &Answer) -> bool {
+    match answer {
+        Answer::Tally(tally) => (run.request.failed_rows || run.request.explain) && tally.counts.misses() > 0,
+        Answer::Sameness(_) => run.request.failed_rows,
+        Answer::Value(..) | Answer::Load(_) => false,
+    }
+}
+
 /// A hash of all that a rule's own task depends on, if its answer may be stored.
 async fn question(run: &Run, need: &Need, earlier: Option<&Plan>) -> Result<Option<u128>> {
     let (asked, others): (_, Vec<&Plan>) = match need {
@@ -280,6 +300,7 @@ async fn question(run: &Run, need: &Need, earlier: Option<&Plan>) -> Result<Opti
             (fingerprint(&(measurement, other.as_ref().map(|other| other.id))), earlier.into_iter().collect())
         }
         Need::Question(question) => return question.identity(run).await,
+        Need::SameRows(sides) => return sides.identity(run).await,
         _ => return Ok(None),
     };
     let mut contents = vec![run.plan.content().await?];
@@ -342,5 +363,10 @@ pub(crate) async fn dispatch<F: Future<Output = Result<Work>> + Send + 'static>(
 }
 
 fn failed_rows(run: &Run, rules: Vec<Vec<String>>) -> Option<FailedRows> {
-    run.request.failed_rows.then(|| FailedRows { columns: run.redaction.visible(&run.plan.table.schema.fields), rules })
+    let wanted = || FailedRows {
+        columns: run.redaction.visible(&run.plan.table.schema.fields),
+        rules,
+        has_details: run.bound.rules.iter().any(|rule| matches!(rule.need, Need::SameRows(_))),
+    };
+    run.request.failed_rows.then(wanted)
 }

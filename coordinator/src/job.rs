@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use tokio::sync::oneshot;
 use tracing::Instrument;
 
+use crate::marking::Marking;
 use crate::past::Subject;
 use crate::run::Run;
 use crate::scheduler::{Queue, Traffic};
@@ -57,6 +58,7 @@ pub(crate) struct Live {
     pub footprint: FootprintRecorder,
     pub run: Option<Arc<Run>>,
     pub spools: Vec<Spool>,
+    pub marking: Marking,
     pub result_stream: Option<mpsc::Sender<RecordBatch>>,
     pub rows_expected: u64,
     /// Of stored partials, which no task reports.
@@ -150,9 +152,11 @@ impl Job {
         }
     }
 
-    /// The failed rows, or the rows of a query. The list grows as tasks are accepted.
+    /// The failed rows, or the rows of a query. The list grows as tasks are accepted, unless a verdict that
+    /// is still open decides whether a row blocks.
     pub fn spools(&self) -> Vec<Spool> {
-        self.live.lock().spools.clone()
+        let live = self.live.lock();
+        live.marking.apply(&live.spools)
     }
 
     /// Where the files lie that it has come to so far. It is noted only where there is a state.

@@ -8,16 +8,21 @@
 //! - `keys`: the steps of a check for which rows must meet.
 //! - `question`: what a rule on the table asks beyond the one pass; `trend`: what it needs of earlier runs.
 //! - `judge`: from merged states to the report, which leaves through `redact`, as every error does.
+//! - `explain`: why the failed rules fail; `anomalies`: where what is unusual lies.
 //! - `past`: the earlier runs that it is compared with, and its own place among them.
 //!
-//! [`state`] is what is kept from run to run.
+//! `compare` takes the place of those for a comparison of rows. [`state`] is what is kept from run to run.
 
+mod anomalies;
 mod bind;
+mod compare;
 mod coordinator;
 mod execute;
+mod explain;
 mod job;
 mod judge;
 mod keys;
+mod marking;
 mod past;
 mod planning;
 mod question;

@@ -25,7 +25,7 @@ pub(crate) fn report(run: &Run, mut report: Report, errors: Vec<Option<Error>>) 
     let of_rules = report
         .rules
         .iter_mut()
-        .flat_map(|rule| rule.examples.iter_mut().map(|example| &mut example.file).chain(&mut rule.message));
+        .flat_map(|rule| rule.examples.iter_mut().flat_map(|example| &mut example.file).chain(&mut rule.message));
     run.redaction.conceal(of_rules.chain(&mut report.warnings).chain(&mut report.reason));
     report
 }

@@ -1,11 +1,13 @@
 //! A scan in progress: what it must measure, and what has been merged so far.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::report::{Figures, Work};
 use icegauge_common::request::Request;
+use icegauge_measure::keys::Misses;
 use icegauge_measure::partial::{Partial, State};
 use icegauge_profile::Exactness;
 use icegauge_scan::facts::Facts;
@@ -42,6 +44,8 @@ pub(crate) struct Totals {
     /// The profiles that are left out of the one pass, and the figures of those that have been made since.
     pub deferred: Indices,
     pub figures: HashMap<usize, Figures>,
+    /// The rows that failed each key check that was made, by the rule's index.
+    pub misses: HashMap<usize, Arc<Misses>>,
 }
 
 /// The indices of some measurements, among which [`FACTS`] stands for what any read finds.

@@ -6,11 +6,11 @@ use icegauge_common::history::{RunSummary, short_hash};
 use icegauge_common::report::{Scope, Severity, Status};
 use icegauge_common::request::Request;
 use icegauge_common::{Context, Error, Result, near_match};
-use icegauge_scan::plan::Opened;
+use icegauge_scan::plan::{Opened, Plan};
 
-use crate::Job;
-use crate::bind::Bound;
+use crate::bind::{Bound, Redaction};
 use crate::state::{State, table_key};
+use crate::{Coordinator, Job};
 
 const LAST_PASSED: &str = "last-passed";
 /// Among a job's pins. No table has this name.
@@ -48,6 +48,18 @@ pub(crate) async fn snapshot(
         }
         Some(text) => text.parse().or_else(|_| fork(text, table)).map(Some),
     }
+}
+
+/// The rows of the plan that arrived after the snapshot.
+pub(crate) async fn arrivals(
+    _: &Coordinator,
+    _: &Job,
+    _: &Request,
+    _: &Redaction,
+    plan: Plan,
+    snapshot: Option<i64>,
+) -> Result<Plan> {
+    plan.since(snapshot).await
 }
 
 /// The snapshot of the last run after which no row of this lineage was left unjudged. So a run counts only if it

@@ -11,6 +11,8 @@ use arrow::ipc::writer::StreamWriter;
 use icegauge_common::{Context, Error, Result};
 use icegauge_scan::spill::{self, SpillFile};
 
+use crate::marking::Marks;
+
 /// Fewer bytes wait in memory to be written, and a spool that never has more needs no file.
 const BUFFER_BYTES: usize = 16 << 10;
 
@@ -20,9 +22,15 @@ pub struct Spool {
     file: Option<Arc<SpillFile>>,
     tail: Arc<[u8]>,
     schema: SchemaRef,
+    /// Added to each batch as it is read.
+    marks: Option<Arc<Marks>>,
 }
 
 impl Spool {
+    pub(crate) fn marked(&self, marks: Arc<Marks>) -> Self {
+        Self { schema: Marks::schema(&self.schema), marks: Some(marks), ..self.clone() }
+    }
+
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -32,7 +40,11 @@ impl Spool {
         let bytes = Cursor { file: self.file.clone(), position: 0 }.chain(io::Cursor::new(self.tail.clone()));
         let describe = || "the rows in a temporary file";
         let batches = StreamReader::try_new(BufReader::new(bytes), None).context(describe)?;
-        Ok(batches.map(move |batch| batch.context(describe)))
+        let (marks, schema) = (self.marks.clone(), self.schema());
+        Ok(batches.map(move |batch| match &marks {
+            Some(marks) => marks.add_to(batch.context(describe)?, schema.clone()),
+            None => batch.context(describe),
+        }))
     }
 }
 
@@ -79,7 +91,7 @@ impl SpoolWriter {
     /// `None` if it was given no batch.
     pub fn finish(self) -> Result<Option<Spool>> {
         let Some((writer, schema)) = self.stream else { return Ok(None) };
-        Ok(Some(Spool { file: self.file.map(Arc::new), tail: writer.into_inner()?.into(), schema }))
+        Ok(Some(Spool { file: self.file.map(Arc::new), tail: writer.into_inner()?.into(), schema, marks: None }))
     }
 }
 

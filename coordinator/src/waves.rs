@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use icegauge_measure::measurement::Measurement;
+use icegauge_measure::measurement::{Kind, Measurement};
 use icegauge_measure::partial::State;
 use icegauge_profile::Profile;
 
@@ -14,9 +14,11 @@ use crate::run::{Indices, Run};
 pub(crate) fn defer(run: &Run, memory: u64) -> Vec<Indices> {
     let measurements = &run.bound.measurements;
     let rows = Some(run.plan.rows_expected()).filter(|rows| *rows > 0 || run.plan.table.snapshot.is_none());
-    let bytes = |measurement: &Measurement| match measurement.rule() {
-        Some(_) => 0,
-        None => Profile::most_bytes(measurement.columns[0].ty(), rows.filter(|_| !measurement.counts_elements())),
+    let bytes = |measurement: &Measurement| match measurement.kind {
+        Kind::Rule(_) | Kind::Periods(_) => 0,
+        Kind::Profile => {
+            Profile::most_bytes(measurement.columns[0].ty(), rows.filter(|_| !measurement.counts_elements()))
+        }
     };
     // A profile may be in the totals and in tasks at once. Those of the one pass stay while the waves are made.
     if measurements.iter().map(bytes).sum::<u64>() <= memory / 4 {
@@ -29,7 +31,11 @@ pub(crate) fn defer(run: &Run, memory: u64) -> Vec<Indices> {
     let judged: HashSet<usize> = judged.collect();
     let mut waves = vec![Indices::new()];
     let mut filled: u64 = judged.iter().map(|index| bytes(&measurements[*index])).sum();
-    for (index, measurement) in measurements.iter().enumerate().filter(|(index, _)| !judged.contains(index)) {
+    for (index, measurement) in measurements
+        .iter()
+        .enumerate()
+        .filter(|(index, measurement)| measurement.kind == Kind::Profile && !judged.contains(index))
+    {
         let room = if waves.len() == 1 { memory / 8 } else { memory / 4 };
         if filled > 0 && filled + bytes(measurement) > room {
             waves.push(Indices::new());

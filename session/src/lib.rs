@@ -25,11 +25,13 @@
 //! Nothing here prints. A front end follows the work through an [`Observer`], and cancels it by dropping the future.
 //! A session needs Tokio's multi-threaded runtime.
 
+mod anomalies;
 mod diff;
 mod local;
 mod observer;
 mod remote;
 mod session;
+mod snapshots;
 mod suggest;
 
 pub use icegauge_catalog::Catalogs;

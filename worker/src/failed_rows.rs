@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{BooleanArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{BooleanArray, Int64Array, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{concat_batches, filter_record_batch};
 use icegauge_common::Result;
@@ -51,11 +51,12 @@ pub(crate) async fn send(
     let rules: Arc<Vec<(String, BooleanBuffer)>> = Arc::new(missed.iter().flat_map(named).collect());
     let file: Arc<str> = rows.slice.reading.conceal(&row_group.data_file().path).into();
     let (schema, first, waiting) = (wanted.schema(), row_group.first, Arc::new(Mutex::new(Waiting::default())));
-    let outlet = (waiting.clone(), sink.clone());
+    let outlet = (waiting.clone(), sink.clone(), Arc::new(wanted.clone()));
     rows.read(LiveRows { row_group: row_group.clone(), live }, &wanted.columns, move |values, batch, live| {
         let indices: Vec<usize> =
             live.iter().flat_map(BooleanBuffer::set_indices).map(|row| batch.offset + row).collect();
-        let (rules, file, schema, (waiting, sink)) = (rules.clone(), file.clone(), schema.clone(), outlet.clone());
+        let (rules, file, schema, (waiting, sink, layout)) =
+            (rules.clone(), file.clone(), schema.clone(), outlet.clone());
         async move {
             for (name, mask) in rules.iter() {
                 let chosen = BooleanBuffer::collect_bool(indices.len(), |row| mask.value(indices[row]));
@@ -64,11 +65,10 @@ pub(crate) async fn send(
                 if positions.is_empty() {
                     continue;
                 }
-                let mut columns = filter_record_batch(&values, &BooleanArray::new(chosen, None))?.columns().to_vec();
-                columns.push(Arc::new(StringArray::new_repeated(name, positions.len())));
-                columns.push(Arc::new(StringArray::new_repeated(&*file, positions.len())));
-                columns.push(Arc::new(positions));
-                let enough = waiting.lock().add(RecordBatch::try_new(schema.clone(), columns)?);
+                let columns = filter_record_batch(&values, &BooleanArray::new(chosen, None))?.columns().to_vec();
+                let batch =
+                    layout.batch(&schema, columns, name, positions.len(), Some((&file, Arc::new(positions))), None)?;
+                let enough = waiting.lock().add(batch);
                 enough.unwrap_or_default().send(&sink).await?;
             }
             Ok(())

@@ -2,13 +2,17 @@
 //!
 //! - `scan` folds the live rows of a slice into a partial.
 //! - `rules` has the tests that a row can pass; `keys` those for which rows must meet.
+//! - `periods` folds rows by time, `compare` pairs off the rows of two sides, and `explain` counts where misses gather.
 //! - `engine` runs queries on DataFusion, alone or across workers.
 //! - `watchdog` ends the work that outgrows the memory or the disk.
 
+mod compare;
 mod engine;
+mod explain;
 mod failed_rows;
 mod keys;
 mod meter;
+mod periods;
 mod profiling;
 mod rules;
 mod scan;

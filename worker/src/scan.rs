@@ -10,7 +10,7 @@ use futures::future::try_join_all;
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::{Context, Error, ErrorKind, Result};
 use icegauge_measure::keys::Sections;
-use icegauge_measure::measurement::{Measurement, Test};
+use icegauge_measure::measurement::{Kind, Measurement, Test};
 use icegauge_measure::partial::{MAX_EXAMPLES, Partial, State};
 use icegauge_measure::task::{Outcome, Output, Scan};
 use icegauge_profile::Sampling;
@@ -22,6 +22,7 @@ use icegauge_scan::split::Slice;
 use parking_lot::Mutex;
 
 use crate::keys::{self, KeyRole, KeySet, mask_of};
+use crate::periods::PeriodFolder;
 use crate::profiling::Profiler;
 use crate::rules::{Judge, Prepared, Scoping};
 use crate::units::{self, Unit};
@@ -72,6 +73,7 @@ struct Accumulator<'a> {
 
 enum Work<'a> {
     Profile(Scoping<'a>, Profiler),
+    Periods(Box<PeriodFolder<'a>>),
     /// With the rows that missed, if they are wanted.
     Rule(Box<Judge<'a>>, Option<BooleanBufferBuilder>),
 }
@@ -226,9 +228,11 @@ impl Pass {
                 match (&mut accumulator.work, &mut accumulator.state) {
                     (Some(Work::Profile(_, profiler)), State::Profile(profile)) => {
                         profiler.flush(profile).context(|| live_rows.row_group.location())?;
-                        let before = std::mem::replace(&mut accumulator.bytes, profile.bytes());
-                        self.profiles.shrink(before.saturating_sub(accumulator.bytes));
-                        self.profiles.try_grow(accumulator.bytes.saturating_sub(before))?;
+                        self.reserve_profile(&mut accumulator.bytes, profile.bytes())?;
+                    }
+                    (Some(Work::Periods(folder)), State::Periods(periods)) => {
+                        folder.flush(periods).context(|| live_rows.row_group.location())?;
+                        self.reserve_profile(&mut accumulator.bytes, periods.bytes())?;
                     }
                     (Some(Work::Rule(judge, rows)), State::Tally(tally)) => {
                         judge.flush(tally);
@@ -243,6 +247,12 @@ impl Pass {
         }
         missed.retain(|(_, rows)| rows.count_set_bits() > 0);
         Ok(missed)
+    }
+
+    fn reserve_profile(&self, reserved: &mut u64, bytes: u64) -> Result<()> {
+        let before = std::mem::replace(reserved, bytes);
+        self.profiles.shrink(before.saturating_sub(bytes));
+        self.profiles.try_grow(bytes.saturating_sub(before))
     }
 
     /// Groups that do not fit end their rule alone.
@@ -274,6 +284,9 @@ impl Pass {
         let work = || -> Result<Work<'a>> {
             let prepared = self.compiled.prepared[index].as_ref().map_err(Error::clone)?;
             let scoping = Scoping::new(measurement, prepared);
+            if let Kind::Periods(periodic) = &measurement.kind {
+                return Ok(Work::Periods(Box::new(PeriodFolder::new(scoping, periodic, &live_rows.row_group))));
+            }
             let Some(rule) = measurement.rule() else {
                 let row_group = (&live_rows.row_group.data_file().path, live_rows.row_group.first);
                 let seed = fingerprint(&(row_group, measurement.columns[0].column().field().id)) as u64;
@@ -330,6 +343,7 @@ impl Accumulator<'_> {
                 }
                 Err(error) => Err(error),
             },
+            (Some(Work::Periods(folder)), State::Periods(periods)) => folder.fold(periods, frame, live).map(|()| None),
             (Some(Work::Rule(judge, missed)), State::Tally(tally)) => {
                 judge.fold(tally, frame, batch.offset, live, missed.as_mut())
             }

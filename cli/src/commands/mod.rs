@@ -1,5 +1,6 @@
 //! One file for each command.
 
+mod anomalies;
 mod coordinator;
 mod dashboard;
 mod diff;
@@ -10,6 +11,7 @@ mod jobs;
 mod project;
 mod relocate;
 mod scan;
+mod snapshots;
 mod sql;
 mod suggest;
 mod tables;
@@ -25,6 +27,8 @@ pub enum Command {
     Sql(Box<sql::Sql>),
     History(Box<history::History>),
     Diff(Box<diff::Diff>),
+    Snapshots(Box<snapshots::Snapshots>),
+    Anomalies(Box<anomalies::Anomalies>),
     Project(Box<project::Project>),
     Dashboard(Box<dashboard::Dashboard>),
     Tables(tables::Tables),
@@ -52,6 +56,8 @@ impl Command {
             Self::Sql(command) => command.run().await,
             Self::History(command) => command.run().await,
             Self::Diff(command) => command.run().await,
+            Self::Snapshots(command) => command.run().await,
+            Self::Anomalies(command) => command.run().await,
             Self::Project(command) => command.run().await,
             Self::Dashboard(command) => command.run().await,
             Self::Tables(command) => command.run().await,

@@ -62,6 +62,9 @@ pub struct Scan {
     /// Add the scores of each partition
     #[arg(long, help_heading = "Output")]
     by_partition: bool,
+    /// Say why each failed rule fails: the commits, segments and values of its misses
+    #[arg(long, help_heading = "Output")]
+    explain: bool,
     /// Add the health of the table's files to the HTML report
     #[arg(long, help_heading = "Output")]
     health: bool,
@@ -131,6 +134,7 @@ impl Scan {
             allow_empty: self.allow_empty,
             no_profile: self.no_profile,
             by_partition: self.by_partition,
+            explain: self.explain,
             failed_rows: self.failed_rows.is_some(),
             no_values: self.no_values,
             ..self.table.request()?

@@ -36,6 +36,7 @@ pub fn to_request(scan: Scan) -> Request {
             name,
             table,
         }),
+        ..Request::default()
     }
 }
 

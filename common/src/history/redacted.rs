@@ -139,9 +139,9 @@ impl Redacted {
         }
         for example in &mut rule.examples {
             example.values.retain(|column, _| !self.touches(column));
-            if self.hides_folders() && example.file.contains('=') {
-                let name = example.file.rsplit('/').next().unwrap_or_default();
-                example.file = format!("{}/{name}", self.up_to_folder(&example.file));
+            if let Some(file) = example.file.as_mut().filter(|file| self.hides_folders() && file.contains('=')) {
+                let name = file.rsplit('/').next().unwrap_or_default();
+                *file = format!("{}/{name}", self.up_to_folder(file));
             }
         }
     }

@@ -1,11 +1,13 @@
 //! From rules to what must be measured. Every rule is checked against the schema before any data is read, and one that
 //! cannot run does not stop the others. What a check needs is its own to say: see `icegauge_checks::checks`.
 
+mod anomaly;
 mod columns;
 mod other;
 mod redaction;
 mod request;
 mod rows;
+mod same_rows;
 mod table;
 
 use std::collections::HashMap;
@@ -24,9 +26,11 @@ use icegauge_scan::plan::Plan;
 
 use self::columns::Columns;
 pub(crate) use self::columns::condition;
-pub(crate) use self::other::Other;
+pub(crate) use self::other::{Other, common_type};
 pub(crate) use self::redaction::Redaction;
 pub(crate) use self::request::rules;
+use crate::anomalies::Watched;
+use crate::compare::SameRows;
 use crate::question::Question;
 use crate::trend::Trend;
 use crate::{Coordinator, Job};
@@ -76,6 +80,8 @@ pub(crate) enum Need {
     Measurement(usize),
     Keys(Box<Measurement>, Option<Arc<Other>>),
     Question(Arc<Question>),
+    SameRows(Arc<SameRows>),
+    Anomalies(Arc<Watched>),
     /// The table's schema says all.
     Schema,
     /// The table's metadata and its row count say all.
@@ -153,10 +159,17 @@ impl Binder<'_> {
         let measurement = match &need {
             Need::Measurement(index) => Some(&self.measurements[*index]),
             Need::Keys(measurement, _) => Some(&**measurement),
-            Need::Error(_) | Need::Question(_) | Need::Schema | Need::Nothing => None,
+            Need::Error(_)
+            | Need::Question(_)
+            | Need::SameRows(_)
+            | Need::Anomalies(_)
+            | Need::Schema
+            | Need::Nothing => None,
         };
         let reads_redacted = measurement.is_some_and(|measurement| measurement.reads_redacted)
-            || matches!(&need, Need::Question(question) if question.reads_redacted());
+            || matches!(&need, Need::Question(question) if question.reads_redacted())
+            || matches!(&need, Need::SameRows(sides) if sides.reads_redacted)
+            || matches!(&need, Need::Anomalies(watched) if watched.reads_redacted);
         let names_redacted = reads_redacted || self.names_redacted(&rule);
         if let Some(name) = rule.default_name.as_ref().filter(|_| names_redacted) {
             rule.name = name.without_values(&|name| !self.columns.index.named(name).is_empty());

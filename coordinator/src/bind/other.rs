@@ -95,7 +95,7 @@ impl Binder<'_> {
 }
 
 /// A type that holds the values of both, where they can be compared at all.
-fn common_type(a: &Type, b: &Type) -> Option<Type> {
+pub(crate) fn common_type(a: &Type, b: &Type) -> Option<Type> {
     let scale = |ty: &Type| if let Type::Decimal { scale, .. } = ty { *scale } else { 0 };
     Some(match (a, b) {
         _ if a == b => a.is_ordered().then(|| a.clone())?,

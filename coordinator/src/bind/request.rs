@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
+use icegauge_checks::checks::anomaly::Anomaly;
 use icegauge_checks::checks::not_empty::NotEmpty;
-use icegauge_checks::{Check, Options, Rule, RuleSet};
+use icegauge_checks::{Check, Options, Rule, RuleSet, names};
 use icegauge_common::column_index::ColumnIndex;
 use icegauge_common::report::Severity;
 use icegauge_common::request::Request;
@@ -11,9 +12,20 @@ use icegauge_common::schema::{Column, ColumnName, FieldId, Schema};
 use icegauge_common::{Context, Error, Result, near_match};
 use icegauge_scan::plan::Opened;
 
-/// The request's rules. Without a file, each top-level column gets a rule that only warns, so that a bare scan has a
-/// score.
+/// The request's rules, and the one that watches its table.
 pub(crate) fn rules(request: &Request, table: &Opened) -> Result<RuleSet> {
+    let mut set = written_rules(request, table)?;
+    let is_watched = set.rules.iter().any(|rule| rule.check.get::<Anomaly>().is_some());
+    if let Some(severity) = request.watch.filter(|_| !is_watched) {
+        set.rules.push(Rule { severity, ..Rule::new("anomaly".into(), Check::table(Anomaly::default())) });
+        names::make_distinct(set.rules.iter_mut());
+    }
+    Ok(set)
+}
+
+/// Without a file, each top-level column gets a rule that only warns, so that a bare scan has a
+/// score.
+fn written_rules(request: &Request, table: &Opened) -> Result<RuleSet> {
     let Some(text) = &request.rules else {
         let columns = chosen_columns(request, &table.schema)?;
         let chosen: HashSet<FieldId> = columns.iter().map(|column| column.field().id).collect();

@@ -21,6 +21,7 @@ impl Binder<'_> {
                 columns = sql.columns.iter().cloned().map(ColumnRef::top_level).collect();
                 Test::Holds(sql)
             }
+            RowTest::SameRows(check) => return self.same_rows_need(rule, check).await,
             RowTest::Unique => Test::NotListed,
             RowTest::Lookup { table, key } => {
                 let other = self.other(table, key, &columns).await?;

@@ -38,6 +38,7 @@ impl Binder<'_> {
             }
             TableNeed::Schema => (Need::Schema, None),
             TableNeed::Commits => (Need::Nothing, None),
+            TableNeed::Anomalies(check) => (self.anomaly_need(rule, check).await?, None),
             TableNeed::Profile => (Need::Measurement(self.add(measurement)), None),
             TableNeed::Metric(metric) => {
                 (self.metric(metric, measurement), Some(KeptFigure { metric, is_trend: false }))

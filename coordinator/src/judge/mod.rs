@@ -1,5 +1,6 @@
 //! From what was measured to the report. Nothing here reads a file or prints.
 
+mod anomaly;
 mod rows;
 mod table;
 
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::table::open_questions;
 use crate::bind::{BoundRule, Need};
+use crate::compare::Sameness;
 use crate::redact;
 use crate::run::Run;
 
@@ -30,6 +32,7 @@ pub(crate) enum Answer {
     Value(Value, Type),
     /// The rule's measurement, if it has one, of the last load alone.
     Load(Box<Partial>),
+    Sameness(Box<Sameness>),
 }
 
 /// By the rule's index.
@@ -37,6 +40,12 @@ pub(crate) type Answers = BTreeMap<usize, Result<Answer>>;
 
 /// A rule that has no answer yet, as in a dry run or a running scan, has `no_data`.
 pub(crate) fn report(run: &Run, answers: &Answers) -> Report {
+    let (report, errors) = draft(run, answers);
+    redact::report(run, report, errors)
+}
+
+/// The report before redaction, and for each rule what kept it from a verdict.
+pub(crate) fn draft(run: &Run, answers: &Answers) -> (Report, Vec<Option<Error>>) {
     let totals = run.totals.lock();
     let partial = &totals.partial;
     let columns = ColumnIndex::new(&run.plan.table.schema);
@@ -52,7 +61,7 @@ pub(crate) fn report(run: &Run, answers: &Answers) -> Report {
     let columns = run.bound.columns.iter().map(|(column, index)| {
         let figures = index.and_then(|index| match &partial.states[index] {
             State::Profile(profile) => Some(profile.figures(column.ty())),
-            State::Tally(_) | State::Failed(_) => totals.figures.get(&index).cloned(),
+            State::Tally(_) | State::Periods(_) | State::Failed(_) => totals.figures.get(&index).cloned(),
         });
         let mut report = column_report(column, figures);
         report.score = mean_score(by_column.remove(&report.field_id).unwrap_or_default());
@@ -83,7 +92,7 @@ pub(crate) fn report(run: &Run, answers: &Answers) -> Report {
         rules,
         ..Report::default()
     };
-    redact::report(run, report, errors)
+    (report, errors)
 }
 
 /// What all the rules are judged by.
@@ -130,12 +139,18 @@ impl Judge<'_> {
         match &bound.need {
             Need::Error(error) => return Err(error.clone()),
             Need::Measurement(measurement) => require_measured(&self.partial.states[*measurement])?,
-            Need::Keys(..) | Need::Question(_) | Need::Schema | Need::Nothing => {}
+            Need::Anomalies(watched) => {
+                watched.measurements.iter().try_for_each(|at| require_measured(&self.partial.states[*at]))?
+            }
+            Need::Keys(..) | Need::Question(_) | Need::SameRows(_) | Need::Schema | Need::Nothing => {}
         }
         // Any error that was met among the rows may quote one of their values.
         let answer = answer.map(|answer| answer.as_ref().map_err(|error| quoting(error.clone()))).transpose()?;
         if self.run.request.dry_run && !matches!(bound.need, Need::Schema) {
             return Ok(());
+        }
+        if let Need::Anomalies(watched) = &bound.need {
+            return self.anomalies(watched, report);
         }
         match &bound.rule.check {
             Check::Rows(_) => rows::judge(self.run, self.partial, bound, answer, report),
@@ -178,7 +193,7 @@ fn column_report(column: &ColumnRef, figures: Option<Figures>) -> ColumnReport {
     }
 }
 
-fn table_info(run: &Run) -> TableInfo {
+pub(crate) fn table_info(run: &Run) -> TableInfo {
     let opened = &run.plan.table;
     opened.table.info(&opened.name, opened.snapshot.as_ref())
 }

@@ -38,11 +38,19 @@ fn tally<'a>(
         (Need::Keys(measurement, _), Some(Answer::Tally(tally))) => Some((tally, &**measurement)),
         (Need::Measurement(index), _) => match (&bound.rule.check, &partial.states[*index]) {
             (Check::Rows(_), State::Tally(tally)) => Some((tally, &run.bound.measurements[*index])),
-            (Check::Rows(_), State::Profile(_) | State::Failed(_)) | (Check::Table(_) | Check::Invalid { .. }, _) => {
-                None
-            }
+            (Check::Rows(_), State::Profile(_) | State::Periods(_) | State::Failed(_))
+            | (Check::Table(_) | Check::Invalid { .. }, _) => None,
         },
-        (Need::Keys(..) | Need::Question(_) | Need::Schema | Need::Nothing | Need::Error(_), _) => None,
+        (
+            Need::Keys(..)
+            | Need::Question(_)
+            | Need::SameRows(_)
+            | Need::Anomalies(_)
+            | Need::Schema
+            | Need::Nothing
+            | Need::Error(_),
+            _,
+        ) => None,
     }
 }
 
@@ -53,6 +61,10 @@ pub(super) fn judge(
     answer: Option<&Answer>,
     report: &mut RuleReport,
 ) -> Result<()> {
+    if let (Need::SameRows(sides), Some(Answer::Sameness(found))) = (&bound.need, answer) {
+        sides.describe(run, bound, found, report);
+        return judge_counts(&bound.rule.tolerance, report);
+    }
     let Some((tally, measurement)) = tally(run, partial, bound, answer) else { return Ok(()) };
     let Some(row_rule) = measurement.rule() else { return Ok(()) };
     let tolerance = &bound.rule.tolerance;
@@ -95,9 +107,22 @@ pub(super) fn judge(
             .iter()
             .zip(values)
             .map(|(column, value)| (column.column().name(), value.to_json(column.ty())));
-        Example { file: file.clone(), pos: *pos, values: values.collect() }
+        Example { file: Some(file.clone()), pos: Some(*pos), values: values.collect(), ..Example::default() }
     };
     report.examples = tally.examples.iter().filter(|_| report.status == Status::Failed).map(example).collect();
+    Ok(())
+}
+
+/// For a rule whose report has its counts, and which has no groups to pass one by one.
+fn judge_counts(tolerance: &Tolerance, report: &mut RuleReport) -> Result<()> {
+    let (is_met, observed) = meets(tolerance, &report.counts, &Tally::default())?;
+    (report.score, report.observed) = (report.counts.score(), observed);
+    if report.score.is_some() {
+        report.status = if is_met { Status::Passed } else { Status::Failed };
+    }
+    if report.status != Status::Failed {
+        report.examples.clear();
+    }
     Ok(())
 }
 
@@ -166,7 +191,7 @@ fn counts_in(tally: &Tally, measurement: &Measurement, partial: &Partial, partit
 }
 
 fn scored(name: String, counts: Counts) -> Scored {
-    Scored { name, score: counts.score(), counts }
+    Scored { name, score: counts.score(), counts, observed: None }
 }
 
 fn worst(mut all: Vec<Scored>) -> Vec<Scored> {

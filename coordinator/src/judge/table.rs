@@ -81,7 +81,7 @@ impl Judge<'_> {
                 let measured = measured.map(|(measurement, _)| measurement).zip(load.states.first());
                 Evidence { rows: load.facts.total_rows(), measured, ..evidence }
             }
-            Some(Answer::Tally(_)) | None => evidence,
+            Some(Answer::Tally(_) | Answer::Sameness(_)) | None => evidence,
         }
     }
 }

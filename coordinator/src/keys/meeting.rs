@@ -6,14 +6,25 @@ use futures::future::try_join_all;
 use futures::stream::{self, FuturesUnordered};
 use futures::{StreamExt, TryStreamExt};
 use icegauge_common::Result;
-use icegauge_measure::keys::{Bucketing, KeyTask};
+use icegauge_common::schema::Type;
+use icegauge_measure::keys::{Bucketing, KeyTask, Operation};
+use icegauge_measure::partial::Partial;
 use icegauge_measure::task::{Outcome, Work};
 use icegauge_scan::plan::pack;
+use parking_lot::Mutex;
 
-use super::{Exchange, Input, KeyCheck, rows_of};
+use super::{Exchange, Input, rows_of};
 use crate::execute::dispatch;
+use crate::run::Run;
 use crate::scheduler::{Done, Traffic};
+use crate::spool::Spool;
+use crate::{Coordinator, Job};
 
+/// About how many keys a bucket should get, and how many buckets a batch can be scattered into at little cost.
+const BUCKET_KEYS: u64 = 1 << 17;
+const MAX_BUCKETS: u64 = 512;
+/// A cluster's only worker makes a check of up to this many rows by itself. Losing it costs a second or two.
+const MOST_ROWS_ALONE: u64 = 16 << 20;
 /// As in a scan, so that the fast workers take more.
 const TASKS_FOR_A_WORKER: u64 = 16;
 /// About a second's work, which is what a lost task costs.
@@ -26,11 +37,54 @@ const LEAST_KEY_BYTES: u64 = 14;
 const MOST_RESTARTS: usize = 4;
 const MOST_ROUNDS: u64 = 1024;
 
-impl KeyCheck<'_> {
+pub(crate) struct Meeting<'a> {
+    pub coordinator: &'a Coordinator,
+    pub job: &'a Job,
+    pub run: &'a Arc<Run>,
+    /// Of all the inputs.
+    rows: u64,
+    /// What is found in no rows.
+    nothing: Partial,
+    /// The rows that its tasks have sent.
+    pub spools: Mutex<Vec<Spool>>,
+}
+
+impl<'a> Meeting<'a> {
+    /// The partial of an outcome is that of the first input's measurement.
+    pub(crate) fn new(coordinator: &'a Coordinator, job: &'a Job, run: &'a Arc<Run>, inputs: &[Input]) -> Self {
+        let nothing = Partial::empty(inputs.first().map_or(&[], |first| std::slice::from_ref(&first.measurement)));
+        Self { coordinator, job, run, rows: rows_of(inputs), nothing, spools: Mutex::default() }
+    }
+
+    pub(crate) fn bucketing(&self, types: Vec<Type>, operation: Operation) -> Bucketing {
+        let workers = self.coordinator.scheduler.capacity().workers.max(1) as u64;
+        let buckets = (self.rows / BUCKET_KEYS).max(8 * workers).min(MAX_BUCKETS);
+        Bucketing {
+            types,
+            buckets: buckets as u32,
+            bucket_keys: self.rows / buckets,
+            operation,
+            fingerprints: false,
+            round: 0,
+            rounds: 1,
+        }
+    }
+
+    /// Whether each step is one task, in which the keys never leave their worker.
+    pub(crate) fn is_alone(&self) -> bool {
+        let scheduler = &self.coordinator.scheduler;
+        let is_small = self.coordinator.task_size.is_none() && self.rows <= MOST_ROWS_ALONE;
+        scheduler.is_in_process() || (is_small && scheduler.capacity().workers == 1)
+    }
+
+    pub(super) fn nothing_found(&self) -> Outcome {
+        Outcome { partial: self.nothing.clone(), ..Outcome::default() }
+    }
+
     /// The outcome, if the keys lie in order and so are unique.
-    pub(super) async fn survey(&self) -> Result<Option<Outcome>> {
-        let survey = |share| self.task(KeyTask::Survey(Vec::new(), self.types.clone()), share, Traffic::Rows);
-        let shares = self.shares(&self.inputs).await?;
+    pub(super) async fn survey(&self, inputs: &[Input], types: &[Type]) -> Result<Option<Outcome>> {
+        let survey = |share| self.task(KeyTask::Survey(Vec::new(), types.to_vec()), share, Traffic::Rows);
+        let shares = self.shares(inputs).await?;
         let mut found = self.nothing_found();
         each(shares.into_iter().map(survey).collect(), |done| {
             found.merge(done.outcome);
@@ -40,7 +94,7 @@ impl KeyCheck<'_> {
         Ok((!found.findings.runs.is_broken).then_some(found))
     }
 
-    pub(super) async fn meet(&self, inputs: &[Input], bucketing: Bucketing) -> Result<Outcome> {
+    pub(crate) async fn meet(&self, inputs: &[Input], bucketing: Bucketing) -> Result<Outcome> {
         if self.is_alone() {
             let task = KeyTask::CollectAndMatch(Vec::new(), bucketing);
             return Ok(self.task(task, inputs.to_vec(), Traffic::Rows).await?.outcome);
@@ -48,6 +102,7 @@ impl KeyCheck<'_> {
         let keys = bucketing.bucket_keys * u64::from(bucketing.buckets);
         let mut rounds = keys.saturating_mul(LEAST_KEY_BYTES).div_ceil(Exchange::capacity()?.max(1));
         let mut restarts = 0;
+        let spools_before = self.spools.lock().len();
         'all_rounds: loop {
             rounds = rounds.clamp(1, MOST_ROUNDS);
             let mut found = self.nothing_found();
@@ -60,6 +115,7 @@ impl KeyCheck<'_> {
                     Ok(collected) => found.merge(if round == 0 { collected } else { collected.uncounted() }),
                     Err(_) if exchange.is_full() && restarts < MOST_RESTARTS && rounds < MOST_ROUNDS => {
                         restarts += 1;
+                        self.spools.lock().truncate(spools_before);
                         rounds *= 3;
                         continue 'all_rounds;
                     }
@@ -101,7 +157,7 @@ impl KeyCheck<'_> {
                 .collect(),
             |done| {
                 found.merge(done.outcome);
-                held.try_resize(found.findings.misses.bytes()).map(|()| true)
+                held.try_resize(found.findings.bytes()).map(|()| true)
             },
         )
         .await?;
@@ -109,7 +165,7 @@ impl KeyCheck<'_> {
     }
 
     /// The inputs of each task of a step.
-    pub(super) async fn shares(&self, inputs: &[Input]) -> Result<Vec<Vec<Input>>> {
+    pub(crate) async fn shares(&self, inputs: &[Input]) -> Result<Vec<Vec<Input>>> {
         if self.is_alone() {
             return Ok(vec![inputs.to_vec()]);
         }
@@ -138,12 +194,14 @@ impl KeyCheck<'_> {
                 Ok(Work::Keys(Box::new(task.reading(collections))))
             }
         };
-        dispatch(self.job, self.run, Vec::new(), traffic, work).await
+        let mut done = dispatch(self.job, self.run, Vec::new(), traffic, work).await?;
+        self.spools.lock().extend(done.rows.take());
+        Ok(done)
     }
 }
 
 /// Runs the tasks, and hands over their results as they come. If `take` says false, the rest are cancelled.
-pub(super) async fn each(
+pub(crate) async fn each(
     mut tasks: FuturesUnordered<impl Future<Output = Result<Done>>>,
     mut take: impl FnMut(Done) -> Result<bool>,
 ) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Each step is made of tasks whose results are kept here, so a worker that is lost costs only the tasks that it had.
 
 mod exchange;
+mod input;
 mod meeting;
 
 use std::collections::HashMap;
@@ -11,7 +12,7 @@ use std::sync::Arc;
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::schema::Type;
 use icegauge_common::{Error, Result};
-use icegauge_measure::keys::{Bucketing, Collection, KeyTask, Misses};
+use icegauge_measure::keys::{Bucketing, KeyTask, Misses, Operation};
 use icegauge_measure::measurement::{Kind, Measurement, RowRule, Test};
 use icegauge_measure::partial::{MAX_EXAMPLES, Partial, State, Tally};
 use icegauge_measure::task::{FailedRows, Outcome, Work};
@@ -20,72 +21,27 @@ use icegauge_scan::plan::Plan;
 use icegauge_scan::split::{DataFile, Split};
 
 pub use self::exchange::{Exchange, Written};
-use self::meeting::each;
+pub(crate) use self::input::Input;
+use self::input::rows_of;
+pub(crate) use self::meeting::{Meeting, each};
 use crate::bind::Other;
 use crate::execute::dispatch;
 use crate::run::Run;
 use crate::scheduler::Traffic;
 use crate::{Coordinator, Job};
 
-/// About how many keys a bucket should get, and how many buckets a batch can be scattered into at little cost.
-const BUCKET_KEYS: u64 = 1 << 17;
-const MAX_BUCKETS: u64 = 512;
 /// What a key of text is taken to need, and how much of them one process holds at little cost.
 const KEY_BYTES: u64 = 64;
 const FEW_KEY_BYTES: u64 = 320 << 20;
 /// With more suspects than fit in this, nearly every page has one, and all keys might as well be read again.
 const MOST_SUSPECT_BYTES: u64 = 1 << 20;
-/// A cluster's only worker makes a check of up to this many rows by itself. Losing it costs a second or two.
-const MOST_ROWS_ALONE: u64 = 16 << 20;
 
 pub(crate) struct KeyCheck<'a> {
-    coordinator: &'a Coordinator,
-    job: &'a Job,
-    run: &'a Arc<Run>,
+    meeting: Meeting<'a>,
     /// The rows that are judged come first.
     inputs: Vec<Input>,
     types: Vec<Type>,
-    is_lookup: bool,
-}
-
-/// Some rows whose keys take part.
-#[derive(Clone)]
-struct Input {
-    plan: Plan,
-    splits: Vec<Split>,
-    measurement: Measurement,
-    is_judged: bool,
-    suspects: Option<Arc<Misses>>,
-}
-
-impl Input {
-    async fn new(plan: &Plan, measurement: Measurement, is_judged: bool) -> Result<Self> {
-        let splits = plan.all_splits().await?.to_vec();
-        Ok(Self { plan: plan.clone(), splits, measurement, is_judged, suspects: None })
-    }
-
-    fn rows(&self) -> u64 {
-        self.splits.iter().map(Split::rows).fold(0, u64::saturating_add)
-    }
-
-    fn with_splits(&self, splits: Vec<Split>) -> Self {
-        let suspects = self.suspects.as_ref().map(|suspects| Arc::new(suspects.within(&splits)));
-        Self { plan: self.plan.clone(), splits, measurement: self.measurement.clone(), suspects, ..*self }
-    }
-
-    /// Its splits in the files that have some of these rows.
-    fn splits_with(&self, misses: &Misses) -> Vec<Split> {
-        self.splits.iter().filter(|split| misses.has_file(&split.file)).cloned().collect()
-    }
-
-    async fn collection(self) -> Result<Collection> {
-        let Self { plan, splits, measurement, is_judged, suspects } = self;
-        Ok(Collection { slice: plan.slice(splits).await?, measurement, is_judged, suspects })
-    }
-}
-
-fn rows_of(inputs: &[Input]) -> u64 {
-    inputs.iter().map(Input::rows).fold(0, u64::saturating_add)
+    operation: Operation,
 }
 
 impl<'a> KeyCheck<'a> {
@@ -108,14 +64,16 @@ impl<'a> KeyCheck<'a> {
         } else if let Some(earlier) = earlier {
             inputs.push(Input::new(earlier, unjudged, false).await?);
         }
-        Ok(Self { coordinator, job, run, inputs, types, is_lookup: other.is_some() })
+        let operation = if other.is_some() { Operation::Lookup } else { Operation::Unique };
+        Ok(Self { meeting: Meeting::new(coordinator, job, run, &inputs), inputs, types, operation })
     }
 
-    pub(crate) async fn tally(&self, failed_rows: Option<FailedRows>) -> Result<Tally> {
+    /// With the positions of the rows that fail.
+    pub(crate) async fn tally(&self, failed_rows: Option<FailedRows>) -> Result<(Tally, Misses)> {
         let Outcome { partial, findings, .. } = self.find().await?;
         let (judged, misses) = (&self.inputs[0], findings.misses);
         let mut tally = tally_of(partial)?;
-        let held = self.coordinator.scheduler.memory().reservation("the positions of the rows that fail");
+        let held = self.meeting.coordinator.scheduler.memory().reservation("the positions of the rows that fail");
         held.try_grow(misses.bytes())?;
         let rule = judged.measurement.rule();
         let has_rows_to_send = failed_rows.is_some() && (tally.counts.misses() > 0 || !misses.is_empty());
@@ -131,59 +89,40 @@ impl<'a> KeyCheck<'a> {
                 self.read_again(judged.with_splits(judged.splits_with(&first)), &first, task).await?.examples;
             tally.merge(Tally { examples, ..Tally::default() });
         }
-        Ok(Tally { duplicate_keys: findings.duplicate_keys, surplus_rows: findings.surplus_rows, ..tally })
+        Ok((Tally { duplicate_keys: findings.duplicate_keys, surplus_rows: findings.surplus_rows, ..tally }, misses))
     }
 
     /// Gives the rows that fail, and a partial in which all rows with a key have passed.
     async fn find(&self) -> Result<Outcome> {
-        let (rows, capacity) = (rows_of(&self.inputs), self.coordinator.scheduler.capacity());
-        let buckets = (rows / BUCKET_KEYS).max(8 * capacity.workers.max(1) as u64).min(MAX_BUCKETS);
-        let values = Bucketing {
-            types: self.types.clone(),
-            buckets: buckets as u32,
-            bucket_keys: rows / buckets,
-            is_lookup: self.is_lookup,
-            fingerprints: false,
-            round: 0,
-            rounds: 1,
-        };
-        if self.is_lookup {
-            return self.meet(&self.inputs, values).await;
+        let (rows, capacity) = (rows_of(&self.inputs), self.meeting.coordinator.scheduler.capacity());
+        let values = self.meeting.bucketing(self.types.clone(), self.operation.clone());
+        let buckets = u64::from(values.buckets);
+        if !matches!(self.operation, Operation::Unique) {
+            return self.meeting.meet(&self.inputs, values).await;
         }
-        if let Some(proved) = self.survey().await? {
+        if let Some(proved) = self.meeting.survey(&self.inputs, &self.types).await? {
             return Ok(proved);
         }
         // Fingerprints save memory and traffic, and cost a second read wherever a key repeats. Rows that are not judged
         // are not reported, so their keys could not be confirmed.
         let room = FEW_KEY_BYTES.min(capacity.least_memory.unwrap_or(0) / 2);
-        let is_costly = !self.is_alone() || rows.saturating_mul(KEY_BYTES) > room;
+        let is_costly = !self.meeting.is_alone() || rows.saturating_mul(KEY_BYTES) > room;
         if !is_costly || self.inputs.len() > 1 || !Keys::are_bytes(&self.types) {
-            return self.meet(&self.inputs, values).await;
+            return self.meeting.meet(&self.inputs, values).await;
         }
-        let mut found = self.meet(&self.inputs, Bucketing { fingerprints: true, ..values.clone() }).await?;
+        let mut found = self.meeting.meet(&self.inputs, Bucketing { fingerprints: true, ..values.clone() }).await?;
         let suspects = std::mem::take(&mut found.findings).misses;
         let confirmed = match suspects.bytes() {
             0 => return Ok(found),
             1..MOST_SUSPECT_BYTES => {
                 let bucketing = Bucketing { bucket_keys: suspects.count() / buckets, ..values };
                 let input = self.inputs[0].with_splits(self.inputs[0].splits_with(&suspects));
-                self.meet(&[Input { suspects: Some(Arc::new(suspects)), ..input }], bucketing).await?
+                self.meeting.meet(&[Input { suspects: Some(Arc::new(suspects)), ..input }], bucketing).await?
             }
-            _ => self.meet(&self.inputs, values).await?,
+            _ => self.meeting.meet(&self.inputs, values).await?,
         };
         found.merge(confirmed.uncounted());
         Ok(found)
-    }
-
-    /// Whether each step is one task, in which the keys never leave their worker.
-    fn is_alone(&self) -> bool {
-        let scheduler = &self.coordinator.scheduler;
-        let is_small = self.coordinator.task_size.is_none() && rows_of(&self.inputs) <= MOST_ROWS_ALONE;
-        scheduler.is_in_process() || (is_small && scheduler.capacity().workers == 1)
-    }
-
-    fn nothing_found(&self) -> Outcome {
-        Outcome { partial: Partial::empty(std::slice::from_ref(&self.inputs[0].measurement)), ..Outcome::default() }
     }
 
     /// A pass over judged rows, each task of which gets the misses in its own files.
@@ -196,10 +135,12 @@ impl<'a> KeyCheck<'a> {
         let read = |share: Vec<Input>| {
             let splits: Vec<Split> = share.into_iter().flat_map(|input| input.splits).collect();
             let work = Work::Keys(Box::new(task(Arc::new(misses.within(&splits)))));
-            dispatch(self.job, self.run, splits, Traffic::Rows, move |_| std::future::ready(Ok(work.clone())))
+            dispatch(self.meeting.job, self.meeting.run, splits, Traffic::Rows, move |_| {
+                std::future::ready(Ok(work.clone()))
+            })
         };
-        let (mut all, mut spools) = (self.nothing_found(), Vec::new());
-        let shares = self.shares(&[input]).await?;
+        let (mut all, mut spools) = (self.meeting.nothing_found(), Vec::new());
+        let shares = self.meeting.shares(&[input]).await?;
         each(shares.into_iter().map(read).collect(), |done| {
             all.merge(done.outcome);
             spools.extend(done.rows);
@@ -207,7 +148,7 @@ impl<'a> KeyCheck<'a> {
         })
         .await?;
         let tally = tally_of(all.partial)?;
-        self.job.live.lock().spools.extend(spools);
+        self.meeting.job.live.lock().spools.extend(spools);
         Ok(tally)
     }
 }

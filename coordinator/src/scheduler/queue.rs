@@ -25,14 +25,16 @@ const STRAGGLING: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
-pub struct Queue(Arc<Shared>);
+pub struct Queue {
+    shared: Arc<Shared>,
+    rows_read: Arc<AtomicU64>,
+}
 
 struct Shared {
     scheduler: Scheduler,
     key: u64,
     job: String,
     next_task: AtomicU64,
-    rows_read: AtomicU64,
     /// The time that finished scans took in all, and their number.
     finished: Mutex<(Duration, u32)>,
 }
@@ -51,6 +53,7 @@ type Make<'a> = &'a (dyn Fn() -> BoxFuture<'static, Result<Task>> + Send + Sync)
 /// What the attempts at one task share.
 struct Attempts<'a> {
     queue: &'a Shared,
+    rows_read: &'a AtomicU64,
     make: Make<'a>,
     traffic: &'a Traffic,
     id: u64,
@@ -63,8 +66,14 @@ struct Attempts<'a> {
 
 impl Queue {
     pub(super) fn new(scheduler: Scheduler, key: u64, job: &str) -> Self {
-        let (next_task, rows_read, finished) = Default::default();
-        Self(Arc::new(Shared { scheduler, key, job: job.to_owned(), next_task, rows_read, finished }))
+        let (next_task, finished) = Default::default();
+        let shared = Shared { scheduler, key, job: job.to_owned(), next_task, finished };
+        Self { shared: Arc::new(shared), rows_read: Arc::default() }
+    }
+
+    /// The same queue, with a count of rows of its own.
+    pub(crate) fn counted_apart(&self) -> Self {
+        Self { shared: self.shared.clone(), rows_read: Arc::default() }
     }
 
     /// Runs a task and gives its one accepted result. `make` is called for each attempt, so that credentials are fresh;
@@ -79,10 +88,11 @@ impl Queue {
         make: impl Fn() -> BoxFuture<'static, Result<Task>> + Send + Sync,
         traffic: &Traffic,
     ) -> Result<Done> {
-        let Shared { scheduler, key, job, next_task, .. } = &*self.0;
+        let Shared { scheduler, key, job, next_task, .. } = &*self.shared;
         let id = next_task.fetch_add(1, Relaxed);
         let mut attempts = Attempts {
-            queue: &self.0,
+            queue: &self.shared,
+            rows_read: &self.rows_read,
             make: &make,
             traffic,
             id,
@@ -122,7 +132,7 @@ impl Queue {
 
     /// The rows that the job's tasks have read, with none counted twice.
     pub fn rows_read(&self) -> u64 {
-        self.0.rows_read.load(Relaxed)
+        self.rows_read.load(Relaxed)
     }
 }
 
@@ -189,7 +199,7 @@ impl Attempts<'_> {
                 Output::Progress(rows) => {
                     rows_read += rows;
                     let counted = self.furthest.fetch_max(rows_read, Relaxed);
-                    self.queue.rows_read.fetch_add(rows_read.saturating_sub(counted), Relaxed);
+                    self.rows_read.fetch_add(rows_read.saturating_sub(counted), Relaxed);
                 }
                 Output::Done(outcome) => {
                     if self.is_scan.load(Relaxed) {

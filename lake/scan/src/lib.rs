@@ -29,11 +29,13 @@
 //!   [`budget`] of a [`Reader`].
 //! - [`memory`] is the pool for all that grows with the data, and [`spill`] the disk for what does not fit.
 //! - [`nested`] gets at the fields below a column, and [`keys`] has the compact form in which rows are compared.
+//! - [`digest`] gives 128 bits for a row's values, whatever file holds them.
 
 pub mod bits;
 pub mod budget;
 pub mod cache;
 pub mod deletes;
+pub mod digest;
 pub mod facts;
 pub mod guard;
 pub mod keys;

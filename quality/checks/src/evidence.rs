@@ -61,7 +61,7 @@ impl<'a> Evidence<'a> {
     pub fn profile(&self) -> Option<(&'a Profile, &'a Type)> {
         match self.measured? {
             (measurement, State::Profile(profile)) => Some((profile, measurement.columns[0].ty())),
-            (_, State::Tally(_) | State::Failed(_)) => None,
+            (_, State::Tally(_) | State::Periods(_) | State::Failed(_)) => None,
         }
     }
 }

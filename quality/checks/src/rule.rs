@@ -52,6 +52,17 @@ pub enum Tolerance {
     },
 }
 
+impl Tolerance {
+    /// Whether one miss is sure to fail the rule.
+    pub fn is_strict(&self) -> bool {
+        match self {
+            Self::Threshold(score) => score == "100",
+            Self::MaxFailed(most) => *most == 0,
+            Self::Counted { .. } => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Counted {
     Misses,

@@ -2,9 +2,13 @@
 //!
 //! - [`measurement`]: what is to be measured; [`notation`]: how text is read as another type.
 //! - [`task`]: some measurements, and the splits to make them on.
-//! - [`partial`]: the mergeable states that come back.
-//! - [`keys`]: the tasks of a key check, and what they find.
+//! - [`partial`]: the mergeable states that come back; [`failed_rows`]: the rows that do.
+//! - [`keys`]: the tasks of a key check, and what they find; [`compare`]: those of a comparison of rows.
+//! - [`explain`]: the pass that finds why rules fail.
 
+pub mod compare;
+pub mod explain;
+pub mod failed_rows;
 pub mod keys;
 pub mod measurement;
 pub mod notation;

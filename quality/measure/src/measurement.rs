@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::Bound;
 use std::sync::Arc;
 
+use icegauge_anomaly::Periodic;
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::filter::Sql;
 use icegauge_common::schema::{Field, Type};
@@ -29,6 +30,8 @@ pub enum Kind {
     /// Of the one column.
     Profile,
     Rule(Box<RowRule>),
+    /// The figures of each period.
+    Periods(Box<Periodic>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,13 +117,18 @@ impl Measurement {
     /// The top-level fields that it reads; one may come several times, pruned in different ways.
     pub fn roots(&self) -> impl Iterator<Item = &Field> {
         let more = self.rule().into_iter().flat_map(|rule| rule.group_by.iter().chain(&rule.shown));
-        let columns = self.columns.iter().chain(more).map(|column| &column.root);
+        let time = if let Kind::Periods(periodic) = &self.kind { periodic.time() } else { None };
+        let columns = self.columns.iter().chain(more).chain(time).map(|column| &column.root);
         columns.chain(self.expressions().flat_map(|sql| &sql.columns))
     }
 
     /// Whether its result may be stored: it does not depend on the clock, and it holds no redacted value.
     pub fn is_storable(&self) -> bool {
-        let holds_values = self.rule().is_none_or(|rule| !rule.group_by.is_empty());
+        let holds_values = match &self.kind {
+            Kind::Profile => true,
+            Kind::Rule(rule) => !rule.group_by.is_empty(),
+            Kind::Periods(periodic) => periodic.holds_values(),
+        };
         !(self.reads_redacted && holds_values) && self.expressions().all(|sql| sql.now.is_none())
     }
 }

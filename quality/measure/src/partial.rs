@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use icegauge_anomaly::Periods;
 use icegauge_common::report::Counts;
 use icegauge_common::value::Value;
 use icegauge_profile::Profile;
@@ -26,6 +27,7 @@ pub struct Partial {
 pub enum State {
     Profile(Box<Profile>),
     Tally(Tally),
+    Periods(Box<Periods>),
     /// The measurement could not be made. The others go on.
     Failed(String),
 }
@@ -70,7 +72,8 @@ impl Partial {
 
 impl State {
     pub fn empty(measurement: &Measurement) -> Self {
-        match measurement.kind {
+        match &measurement.kind {
+            Kind::Periods(periodic) => Self::Periods(Box::new(Periods::new(periodic, &measurement.columns))),
             Kind::Profile => Self::Profile(Box::new(Profile::new(measurement.columns[0].ty()))),
             Kind::Rule(_) => Self::Tally(Tally::default()),
         }
@@ -80,6 +83,7 @@ impl State {
         match (&mut *self, other) {
             (Self::Profile(profile), Self::Profile(other)) => profile.merge(*other),
             (Self::Tally(tally), Self::Tally(other)) => tally.merge(other),
+            (Self::Periods(periods), Self::Periods(other)) => periods.merge(*other),
             (Self::Failed(message), Self::Failed(other)) => *message = other.min(std::mem::take(message)),
             (Self::Failed(_), _) => {}
             (_, Self::Failed(message)) => *self = Self::Failed(message),
@@ -97,11 +101,17 @@ impl State {
                     tally.groups.iter().map(|(key, (values, _))| group_bytes(key.len(), values.len())).sum();
                 groups + (2 * tally.partitions.len() * size_of::<(PartitionId, Counts)>()) as u64
             }
+            Self::Periods(periods) => periods.bytes(),
             Self::Failed(_) => 0,
         }
     }
 
     pub fn enforce_limits(&mut self) {
+        if let Self::Periods(periods) = self
+            && let Some(cause) = periods.is_too_large()
+        {
+            *self = Self::Failed(cause);
+        }
         if matches!(self, Self::Tally(tally) if tally.groups.len() > MAX_GROUPS) {
             *self = Self::Failed(format!("`per` makes more than {MAX_GROUPS} groups"));
         }

@@ -3,23 +3,26 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+
 use chrono::{DateTime, Utc};
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::filter::Sql;
-use icegauge_common::schema::{Field, Schema, Type};
+use icegauge_common::schema::{Schema, Type};
 use icegauge_common::value::Value;
 use icegauge_profile::Exactness;
 use icegauge_scan::split::Slice;
 use serde::{Deserialize, Serialize};
 
+use crate::compare::CompareTask;
+use crate::explain::{ExplainTask, Explained};
+pub use crate::failed_rows::FailedRows;
 use crate::keys::{Findings, KeyTask, Sections};
 use crate::measurement::Measurements;
 use crate::partial::{Partial, State, Tally};
 
 /// Changes with the encoding or the meaning of a task or a partial. Peers must agree on it, and stored partials of
 /// another version are computed again.
-pub const WIRE_VERSION: u32 = 2;
+pub const WIRE_VERSION: u32 = 3;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
@@ -39,6 +42,8 @@ pub enum Work {
     Scan(Scan),
     Keys(Box<KeyTask>),
     Query(Box<Query>),
+    Compare(Box<CompareTask>),
+    Explain(Box<ExplainTask>),
 }
 
 /// One pass over the slice that makes all the measurements.
@@ -62,32 +67,6 @@ pub struct Reference {
     pub key: Vec<ColumnRef>,
     /// The types in which the keys of the two tables are compared.
     pub types: Vec<Type>,
-}
-
-/// Asks for each row that misses a rule, once for each rule.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct FailedRows {
-    /// The table's columns, less the redacted ones.
-    pub columns: Vec<Field>,
-    /// For each measurement, the names of the rules that it serves.
-    pub rules: Vec<Vec<String>>,
-}
-
-impl FailedRows {
-    /// The columns, then `_rule`, `_file` and `_pos`. A column that has one of those names gets a `_` after it.
-    pub fn schema(&self) -> SchemaRef {
-        let added = [("_rule", Type::String), ("_file", Type::String), ("_pos", Type::Long)];
-        let mut fields = self.columns.clone();
-        for (name, ty) in added {
-            let mut free = name.to_owned();
-            while fields.iter().any(|field| field.name == free) {
-                free.push('_');
-            }
-            fields.iter_mut().filter(|field| field.name == name).for_each(|field| field.name.clone_from(&free));
-            fields.push(Field::optional(0, name, ty));
-        }
-        Schema { fields }.to_arrow()
-    }
 }
 
 /// A question about the slice, which is the table `t`.
@@ -148,6 +127,7 @@ pub struct Outcome {
     pub bytes_read: u64,
     /// Of a key check.
     pub findings: Findings,
+    pub explained: Explained,
 }
 
 impl Outcome {
@@ -155,6 +135,7 @@ impl Outcome {
         self.partial.merge(other.partial);
         self.bytes_read += other.bytes_read;
         self.findings.merge(other.findings);
+        self.explained.merge(other.explained);
     }
 
     /// For a key check's pass over rows that are counted elsewhere, or not at all. Of its partial only a failure stays.

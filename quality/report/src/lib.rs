@@ -2,16 +2,20 @@
 //!
 //! - [`report`] draws a scan's report in any [`Format`], and [`health`] a health report as text.
 //! - [`dashboard`] has the pages that a server shows.
+//! - [`changes`], [`anomalies`] and [`snapshots`] draw the results of `diff --rows` and of the commands of those names.
 //! - [`table`] and [`inert`] serve the other commands' output.
 //!
 //! `view` puts a report into words once; `text`, `markdown` and the files in `templates/` only lay those out.
 
+pub mod anomalies;
+pub mod changes;
 pub mod dashboard;
 mod format;
 mod html;
 mod inert;
 mod markdown;
 mod options;
+pub mod snapshots;
 mod templates;
 mod text;
 mod view;

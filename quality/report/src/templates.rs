@@ -8,28 +8,18 @@ use minijinja::{Environment, UndefinedBehavior, Value, context, escape_formatter
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::dashboard::Frame;
-use crate::inert;
+use crate::dashboard::{self, Frame};
+use crate::{anomalies, changes, html, inert};
 
-const STYLE: &str = concat!(include_str!("../templates/page.css"), include_str!("../templates/report.css"));
-const SCRIPT: &str = include_str!("../templates/page.js");
-const TEMPLATES: &[(&str, &str)] = &[
-    ("junit.xml", include_str!("../templates/junit.xml")),
-    ("base.html", include_str!("../templates/base.html")),
-    ("parts.html", include_str!("../templates/parts.html")),
-    ("report.html", include_str!("../templates/report.html")),
-    ("report/verdict.html", include_str!("../templates/report/verdict.html")),
-    ("report/rules.html", include_str!("../templates/report/rules.html")),
-    ("report/partitions.html", include_str!("../templates/report/partitions.html")),
-    ("report/columns.html", include_str!("../templates/report/columns.html")),
-    ("report/health.html", include_str!("../templates/report/health.html")),
-    ("dashboard/overview.html", include_str!("../templates/dashboard/overview.html")),
-    ("dashboard/runs.html", include_str!("../templates/dashboard/runs.html")),
-    ("dashboard/jobs.html", include_str!("../templates/dashboard/jobs.html")),
-    ("dashboard/workers.html", include_str!("../templates/dashboard/workers.html")),
-    ("dashboard/sign-in.html", include_str!("../templates/dashboard/sign-in.html")),
-    ("dashboard/problem.html", include_str!("../templates/dashboard/problem.html")),
+const STYLES: [&str; 4] = [
+    include_str!("../templates/page.css"),
+    include_str!("../templates/report.css"),
+    include_str!("../templates/anomalies.css"),
+    include_str!("../templates/changes.css"),
 ];
+const SCRIPT: &str = include_str!("../templates/page.js");
+const DASHBOARD_STYLE: &str = include_str!("../templates/dashboard.css");
+const DASHBOARD_SCRIPT: &str = include_str!("../templates/dashboard.js");
 
 static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     let mut environment = Environment::new();
@@ -44,7 +34,7 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     environment.add_filter("score", words::score);
     environment.add_filter("number", words::count);
     environment.add_filter("counted", |number: u64, noun: &str| words::counted(number, noun));
-    for (name, source) in TEMPLATES {
+    for (name, source) in [html::TEMPLATES, anomalies::TEMPLATES, changes::TEMPLATES, dashboard::TEMPLATES].concat() {
         environment.add_template(name, source).expect("the tests draw every template");
     }
     environment
@@ -57,7 +47,8 @@ pub fn render(name: &str, view: impl Serialize) -> Result<String> {
 
 /// A whole page: in a dashboard's frame, or else a file that stands alone.
 pub fn page(name: &str, view: impl Serialize, frame: Option<&Frame>) -> Result<String> {
-    let [style, script, policy] = [STYLE.into(), SCRIPT.into(), policy(frame.is_some())].map(Value::from_safe_string);
+    let served = frame.is_some();
+    let [style, script, policy] = [style(served), script(served), policy(served)].map(Value::from_safe_string);
     let version = env!("CARGO_PKG_VERSION");
     ENVIRONMENT
         .get_template(name)
@@ -66,11 +57,19 @@ pub fn page(name: &str, view: impl Serialize, frame: Option<&Frame>) -> Result<S
         .map_err(Error::caused_by)
 }
 
+fn style(served: bool) -> String {
+    STYLES.concat() + if served { DASHBOARD_STYLE } else { "" }
+}
+
+fn script(served: bool) -> String {
+    SCRIPT.to_owned() + if served { DASHBOARD_SCRIPT } else { "" }
+}
+
 /// Only our own style and script run. A file fetches nothing, and a served page talks to its own server alone.
 pub fn policy(served: bool) -> String {
     // A browser hashes the text after it has turned a checkout's CRLF into LF.
     let hash = |text: &str| BASE64_STANDARD.encode(Sha256::digest(text.replace("\r\n", "\n")));
-    let (style, script, server) = (hash(STYLE), hash(SCRIPT), if served { "self" } else { "none" });
+    let (style, script, server) = (hash(&style(served)), hash(&script(served)), if served { "self" } else { "none" });
     format!(
         "default-src 'none'; style-src 'sha256-{style}'; script-src 'sha256-{script}'; img-src data:; \
          base-uri 'none'; connect-src '{server}'; form-action '{server}'"

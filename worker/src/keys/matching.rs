@@ -3,13 +3,16 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use arrow::array::RecordBatch;
 use icegauge_common::Result;
-use icegauge_measure::keys::{Bucketing, Findings, RowGroupId};
+use icegauge_measure::keys::{Bucketing, Findings, Operation, RowGroupId};
+use icegauge_measure::task::Output;
 use icegauge_scan::keys::KeyMap;
 
 use super::repeats::RepeatFilter;
 use super::store::Store;
 use crate::Worker;
+use crate::worker::Sink;
 
 /// The first row that had a key: the number of its section and its position, or one of the two marks below.
 type First = (u32, u32);
@@ -18,32 +21,59 @@ const UNJUDGED: First = (u32::MAX, 0);
 const REPORTED: First = (u32::MAX, 1);
 
 pub(super) async fn find_misses(worker: &Worker, store: Store, bucketing: &Bucketing) -> Result<Findings> {
+    let (is_unique, bucket_keys) = (matches!(bucketing.operation, Operation::Unique), bucketing.bucket_keys);
+    let matcher = |table_limit: u64| {
+        let held = worker.memory().reservation("the keys");
+        let mut table = KeyMap::default();
+        move |store: &Store, bucket: u32, findings: &mut Findings| {
+            let repeats = is_unique.then(|| store.repeats(bucket, bucket_keys.min(table_limit / 8))).transpose()?;
+            store.match_bucket(bucket, repeats.as_ref(), &mut table, table_limit, findings)?;
+            // The table keeps the room that it has had.
+            held.resize(table.bytes().max(held.bytes()));
+            Ok(Vec::new())
+        }
+    };
+    each_bucket(worker, store, bucketing, None, matcher).await
+}
+
+/// Shares the buckets that have keys among the threads. `matcher` is given the bytes that one thread's table may take,
+/// and makes that thread's function. The rows that the function returns go to the sink.
+pub(crate) async fn each_bucket<M>(
+    worker: &Worker,
+    store: Store,
+    bucketing: &Bucketing,
+    sink: Option<&Sink>,
+    matcher: impl Fn(u64) -> M,
+) -> Result<Findings>
+where
+    M: FnMut(&Store, u32, &mut Findings) -> Result<Vec<RecordBatch>> + Send + 'static,
+{
     let _stops_the_threads = store.cancelled.clone().drop_guard();
     let (store, next, budget) = (Arc::new(store), Arc::new(AtomicU32::new(0)), worker.budget());
     let table_limit = (budget.memory / 8 / budget.threads as u64).max(1 << 20);
-    let Bucketing { buckets, bucket_keys, is_lookup, .. } = *bucketing;
-    let share = |_| {
-        let (store, next) = (store.clone(), next.clone());
-        let held = worker.memory().reservation("the keys");
+    let buckets = bucketing.buckets;
+    let share = |mut match_bucket: M| {
+        let (store, next, sink) = (store.clone(), next.clone(), sink.cloned());
         worker.threads().cpu(async move {
-            let (mut findings, mut table) = (Findings::default(), KeyMap::default());
+            let mut findings = Findings::default();
             while let bucket = next.fetch_add(1, Ordering::Relaxed)
                 && bucket < buckets
             {
                 if !store.has_bucket(bucket) {
                     continue;
                 }
-                let repeats =
-                    (!is_lookup).then(|| store.repeats(bucket, bucket_keys.min(table_limit / 8))).transpose()?;
-                store.match_bucket(bucket, repeats.as_ref(), &mut table, table_limit, &mut findings)?;
-                // The table keeps the room that it has had.
-                held.resize(table.bytes().max(held.bytes()));
+                let batches = match_bucket(&store, bucket, &mut findings)?;
+                if let Some(sink) = &sink {
+                    for batch in batches {
+                        sink.send(Output::Rows(batch)).await?;
+                    }
+                }
                 tokio::task::yield_now().await;
             }
             Ok(findings)
         })
     };
-    let shares: Vec<_> = (0..budget.threads).map(share).collect();
+    let shares: Vec<_> = (0..budget.threads).map(|_| share(matcher(table_limit))).collect();
     let mut findings = Findings::default();
     futures::future::try_join_all(shares).await?.into_iter().for_each(|found| findings.merge(found));
     Ok(findings)

@@ -13,7 +13,10 @@ mod store;
 mod survey;
 mod tasks;
 
+pub(crate) use self::matching::each_bucket;
 pub(crate) use self::reference::load;
 pub(crate) use self::role::{KeyRole, mask_of};
+pub(crate) use self::sections::{Collector, Payloads, Section};
 pub(crate) use self::set::KeySet;
+pub(crate) use self::store::Store;
 pub(crate) use self::tasks::run;

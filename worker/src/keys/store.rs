@@ -15,7 +15,7 @@ const LEAST_SPILL_BYTES: u64 = 4 << 20;
 /// A lane is written, and read back, in pieces of about this size.
 const PIECE_BYTES: usize = 1 << 20;
 
-pub(super) struct Store {
+pub(crate) struct Store {
     lanes: Vec<Lane>,
     held: Vec<Sections>,
     spill: Option<SpillFile>,
@@ -84,9 +84,15 @@ impl Store {
 
     /// Calls `visit` with each section of a lane, until it says false. Returns whether it saw them all.
     #[inline]
-    pub(super) fn each_section(&self, lane: u32, mut visit: impl FnMut(&Section) -> bool) -> Result<bool> {
-        let mut visit_all =
-            |mut bytes: &[u8]| std::iter::from_fn(|| Section::take(&mut bytes)).all(|section| visit(&section));
+    pub(crate) fn each_section(&self, lane: u32, mut visit: impl FnMut(&Section) -> bool) -> Result<bool> {
+        self.each_piece(lane, |mut bytes| {
+            std::iter::from_fn(|| Section::take(&mut bytes)).all(|section| visit(&section))
+        })
+    }
+
+    /// As [`Self::each_section`], for pieces that hold whole sections end to end.
+    #[inline]
+    pub(crate) fn each_piece(&self, lane: u32, mut visit_all: impl FnMut(&[u8]) -> bool) -> Result<bool> {
         let (lane, mut buffer) = (&self.lanes[lane as usize], Vec::new());
         for (range, file) in lane.spilled.iter().zip(self.spill.iter().cycle()) {
             self.go_on()?;

@@ -7,7 +7,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use icegauge_common::Result;
 use icegauge_common::schema::Type;
-use icegauge_measure::keys::{Bucketing, Collection, KeyTask, Sections};
+use icegauge_measure::keys::{Bucketing, Collection, KeyTask, Operation, Sections};
 use icegauge_measure::measurement::Measurement;
 use icegauge_measure::task::{FailedRows, Outcome, Output, Scan};
 use icegauge_scan::split::Slice;
@@ -17,9 +17,10 @@ use super::matching::find_misses;
 use super::sections::Collector;
 use super::store::Store;
 use super::survey::Survey;
-use crate::Worker;
+
 use crate::scan::Pass;
 use crate::worker::Sink;
+use crate::{Worker, compare};
 
 /// Sections go to the coordinator in messages of about this size, which it reads back a few buckets at a time.
 const MESSAGE_BYTES: u64 = 8 << 20;
@@ -59,7 +60,7 @@ pub(crate) async fn run(
 
 async fn survey(worker: &Worker, collections: Vec<Collection>, types: Vec<Type>, sink: &Sink) -> Result<Outcome> {
     let survey = Arc::new(Survey::new(types));
-    let passes = read(worker, collections, |_| KeyRole::Survey(survey.clone()), sink);
+    let passes = read(collections, |collection| read_as(worker, collection, KeyRole::Survey(survey.clone()), sink));
     let mut outcome = survey.broken.run_until_cancelled(passes).await.transpose()?.unwrap_or_default();
     outcome.findings.runs = std::mem::take(&mut survey.runs.lock());
     Ok(outcome)
@@ -68,30 +69,34 @@ async fn survey(worker: &Worker, collections: Vec<Collection>, types: Vec<Type>,
 /// Yields the sections of each batch, and then the outcome of the passes.
 fn collect(worker: &Worker, collections: Vec<Collection>, bucketing: &Bucketing) -> Outputs {
     let (reader, bucketing) = (worker.clone(), bucketing.clone());
-    let role = move |collection: &Collection| {
-        let collector = Collector { bucketing: bucketing.clone(), is_judged: collection.is_judged };
-        match &collection.suspects {
-            Some(suspects) => KeyRole::Confirm(collector, suspects.clone()),
-            None => KeyRole::Collect(collector),
-        }
-    };
-    worker.streamed(|sink| async move { sink.send(Output::Done(read(&reader, collections, role, &sink).await?)).await })
+    worker.streamed(|sink| async move {
+        let outcome = read(collections, |collection| collect_one(&reader, collection, &bucketing, &sink)).await?;
+        sink.send(Output::Done(outcome)).await
+    })
 }
 
-async fn read(
-    worker: &Worker,
+async fn collect_one(worker: &Worker, collection: Collection, bucketing: &Bucketing, sink: &Sink) -> Result<Outcome> {
+    let collector = Collector { bucketing: bucketing.clone(), is_judged: collection.is_judged };
+    let role = match (&bucketing.operation, &collection.suspects) {
+        (Operation::Compare(pairing), _) => {
+            return compare::collect(worker, collection, bucketing, pairing, sink).await;
+        }
+        (Operation::Unique | Operation::Lookup, Some(suspects)) => KeyRole::Confirm(collector, suspects.clone()),
+        (Operation::Unique | Operation::Lookup, None) => KeyRole::Collect(collector),
+    };
+    read_as(worker, collection, role, sink).await
+}
+
+async fn read_as(worker: &Worker, collection: Collection, role: KeyRole, sink: &Sink) -> Result<Outcome> {
+    let outcome = pass(worker, collection.measurement, None, role, collection.slice, sink).await?;
+    Ok(if collection.is_judged { outcome } else { outcome.uncounted() })
+}
+
+async fn read<F: Future<Output = Result<Outcome>>>(
     collections: Vec<Collection>,
-    role: impl Fn(&Collection) -> KeyRole,
-    sink: &Sink,
+    pass: impl Fn(Collection) -> F,
 ) -> Result<Outcome> {
-    let mut passes = Vec::new();
-    for collection in collections {
-        let role = role(&collection);
-        passes.push(async move {
-            let outcome = pass(worker, collection.measurement, None, role, collection.slice, sink).await?;
-            Result::<_>::Ok(if collection.is_judged { outcome } else { outcome.uncounted() })
-        });
-    }
+    let passes: Vec<F> = collections.into_iter().map(pass).collect();
     let mut outcomes = try_join_all(passes).await?.into_iter();
     let mut all = outcomes.next().unwrap_or_default();
     outcomes.for_each(|outcome| all.merge(outcome));
@@ -146,5 +151,10 @@ async fn hold_and_match(worker: Worker, mut outputs: Outputs, bucketing: Bucketi
     while let Some(sections) = next_sections(&mut outputs, &mut outcome, &sink).await? {
         store.hold(sections)?;
     }
-    Ok(Outcome { findings: find_misses(&worker, store, &bucketing).await?, ..outcome })
+    let findings = match &bucketing.operation {
+        Operation::Unique | Operation::Lookup => find_misses(&worker, store, &bucketing).await?,
+        Operation::Compare(pairing) => compare::pair_off(&worker, store, &bucketing, pairing, &sink).await?,
+    };
+    outcome.findings.merge(findings);
+    Ok(outcome)
 }

@@ -97,8 +97,8 @@ impl<'a> Judge<'a> {
         }
 
         let wants_misses = counts.misses() > 0 && (missed_rows.is_some() || self.examples < MAX_EXAMPLES);
-        let judged = if self.rule.nulls_fail { &scope.chosen } else { &scope.present };
-        let misses = passed.as_ref().filter(|_| wants_misses).and_then(|passed| both(Some(!passed), judged.as_ref()));
+        let judged = self.judged(&scope);
+        let misses = passed.as_ref().filter(|_| wants_misses).and_then(|passed| both(Some(!passed), judged));
         if let Some(misses) = &misses {
             self.take_examples(tally, frame, misses.set_indices().map(|item| (item, scope.row(item))), offset)?;
         }
@@ -113,6 +113,25 @@ impl<'a> Judge<'a> {
         let first = self.items_before;
         self.items_before += scope.length;
         self.role.take(|| columns(&scope), scope.present.as_ref(), self.row_group, first)
+    }
+
+    /// For a pass that counts by other means: the batch's scope, the items that were judged (`None` for all), and those
+    /// that missed (`None` for none).
+    pub(crate) fn masks(
+        &mut self,
+        frame: &Frame,
+        live: Option<&BooleanBuffer>,
+    ) -> Result<(Scope, Option<BooleanBuffer>, Option<BooleanBuffer>)> {
+        let mut scope = self.scoping.scope(frame, live)?;
+        let passed = both(self.verdicts(&mut scope, frame)?, scope.present.as_ref());
+        let judged = self.judged(&scope).cloned();
+        let misses = passed.and_then(|passed| both(Some(!&passed), judged.as_ref()));
+        self.items_before += scope.length;
+        Ok((scope, judged, misses))
+    }
+
+    fn judged<'s>(&self, scope: &'s Scope) -> Option<&'s BooleanBuffer> {
+        if self.rule.nulls_fail { scope.chosen.as_ref() } else { scope.present.as_ref() }
     }
 
     /// Call it after the last batch.

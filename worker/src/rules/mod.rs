@@ -17,7 +17,7 @@ use icegauge_scan::bits::mask_where;
 
 pub(crate) use self::expression::Expression;
 pub(crate) use self::judge::Judge;
-pub(crate) use self::scoping::{Prepared, Scoping};
+pub(crate) use self::scoping::{Prepared, Scope, Scoping};
 
 /// What was computed for the entries of the dictionary that was met last.
 pub(crate) struct Memo<T>(Option<(ArrayRef, T)>);

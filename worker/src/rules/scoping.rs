@@ -96,7 +96,7 @@ impl<'a> Scoping<'a> {
 }
 
 impl Scope {
-    pub(super) fn row(&self, item: usize) -> usize {
+    pub(crate) fn row(&self, item: usize) -> usize {
         self.items.first().map_or(item, |items| items.row(item))
     }
 }

@@ -147,7 +147,7 @@ impl Reuse {
     ) -> Option<(Head, Vec<u8>)> {
         let keyed = |(index, state): (usize, &'a Measured)| match state {
             Measured::Failed(_) => None,
-            Measured::Profile(_) => Some(((*self.keys.get(&index)?, false), state)),
+            Measured::Profile(_) | Measured::Periods(_) => Some(((*self.keys.get(&index)?, false), state)),
             Measured::Tally(tally) => Some(((*self.keys.get(&index)?, tally.counts.misses() > 0), state)),
         };
         let (keys, states): (Vec<_>, Vec<_>) = states.filter_map(keyed).unzip();

@@ -29,7 +29,7 @@ use self::deletes::DeleteFileIndex;
 pub use self::finder::{Caching, FileFinder};
 pub use self::footprint::FootprintRecorder;
 pub use self::identity::SplitId;
-pub use self::opened::Opened;
+pub use self::opened::{FileOptions, Opened};
 pub use self::pack::{Splits, cost, pack};
 use self::prune::Pruner;
 use self::since::Arrivals;

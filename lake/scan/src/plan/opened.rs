@@ -1,6 +1,7 @@
 //! A table at one snapshot, and the means to read it for as long as a scan takes.
 
 use icegauge_catalog::Source;
+use icegauge_common::csv::CsvOptions;
 use icegauge_common::schema::Schema;
 use icegauge_common::{Context, Error, Result};
 use icegauge_storage::{Access, Storage};
@@ -27,7 +28,27 @@ pub struct Opened {
     storage: Mutex<(Access, Storage)>,
 }
 
+/// How a table that is plain files is read.
+#[derive(Clone, Copy)]
+pub struct FileOptions<'a> {
+    pub csv: &'a CsvOptions,
+    /// The table whose types the columns of a text file take, by name.
+    pub read_as: Option<&'a Schema>,
+}
+
 impl Opened {
+    /// As [`Self::new`], for a source that may be plain files.
+    pub async fn with_options(
+        source: Source,
+        pinned: Option<String>,
+        allowed: Option<Vec<String>>,
+        maps: &[(String, String)],
+        selector: &Selector,
+        _: FileOptions<'_>,
+    ) -> Result<Self> {
+        Self::new(source, pinned, allowed, maps, selector).await
+    }
+
     /// `pinned` is a metadata file to open instead of the current one.
     pub async fn new(
         source: Source,

@@ -1,6 +1,7 @@
 //! The checks. Each is one file, and one line of [`KINDS`].
 
 pub mod allowed;
+pub mod anomaly;
 pub mod conversion;
 pub mod drift;
 pub mod expression;
@@ -13,6 +14,7 @@ pub mod not_null;
 pub mod pattern;
 pub mod query;
 pub mod range;
+pub mod same_rows;
 pub mod schema;
 pub mod unique;
 
@@ -43,11 +45,13 @@ pub static KINDS: &[&Kind] = &[
     &conversion::KIND,
     &lookup::KIND,
     &expression::KIND,
+    &same_rows::KIND,
     &freshness::KIND,
     &metric::KIND,
     &query::KIND,
     &schema::KIND,
     &drift::KIND,
+    &anomaly::KIND,
 ];
 
 /// How a rules file spells a check. The editor's schema and the manual are made from it.
@@ -123,6 +127,7 @@ pub enum RowTest<'a> {
         table: &'a str,
         key: &'a [ColumnName],
     },
+    SameRows(&'a same_rows::SameRows),
 }
 
 /// It gives one verdict on the table, and so scores 100 or 0.
@@ -152,6 +157,8 @@ pub enum TableNeed<'a> {
         sql: &'a str,
         tables: &'a [(String, String)],
     },
+    /// The figures of each period.
+    Anomalies(&'a anomaly::Anomaly),
 }
 
 impl Check {

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 pub use self::misses::{Misses, RowGroupId};
 pub use self::runs::Runs;
 pub use self::sections::{LaneIndex, Sections};
+use crate::compare::{Compared, Pairing};
 use crate::measurement::Measurement;
 use crate::task::FailedRows;
 
@@ -54,13 +55,23 @@ pub struct Bucketing {
     pub buckets: u32,
     /// About how many keys each has.
     pub bucket_keys: u64,
-    /// Whether a key must be among those that are only looked in. If not, it must be alone.
-    pub is_lookup: bool,
+    pub operation: Operation,
     /// Whether a key of bytes is sent as its hash alone.
     pub fingerprints: bool,
     /// Keys that are too many for the coordinator's disk are divided by hash among several rounds.
     pub round: u32,
     pub rounds: u32,
+}
+
+/// What is done with the keys that meet.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Operation {
+    /// A key must be alone.
+    Unique,
+    /// A key must be among those that are only looked in.
+    Lookup,
+    /// The rows of two sides pair off.
+    Compare(Arc<Pairing>),
 }
 
 /// What a task found. It is a bit or so for each row that failed, and two keys for each run.
@@ -70,6 +81,7 @@ pub struct Findings {
     pub duplicate_keys: u64,
     pub surplus_rows: u64,
     pub runs: Runs,
+    pub compared: Compared,
 }
 
 impl KeyTask {
@@ -89,5 +101,11 @@ impl Findings {
         self.duplicate_keys += other.duplicate_keys;
         self.surplus_rows += other.surplus_rows;
         self.runs.merge(other.runs);
+        self.compared.merge(other.compared);
+    }
+
+    /// About how much memory it holds.
+    pub fn bytes(&self) -> u64 {
+        self.misses.bytes() + self.compared.bytes()
     }
 }

@@ -18,6 +18,16 @@ use crate::templates::{self, page};
 use crate::view::{Outcome, Values, label, scope_facts};
 use crate::{Options, Run, html};
 
+/// By name.
+pub(crate) const TEMPLATES: &[(&str, &str)] = &[
+    ("dashboard/overview.html", include_str!("../../templates/dashboard/overview.html")),
+    ("dashboard/runs.html", include_str!("../../templates/dashboard/runs.html")),
+    ("dashboard/jobs.html", include_str!("../../templates/dashboard/jobs.html")),
+    ("dashboard/workers.html", include_str!("../../templates/dashboard/workers.html")),
+    ("dashboard/sign-in.html", include_str!("../../templates/dashboard/sign-in.html")),
+    ("dashboard/problem.html", include_str!("../../templates/dashboard/problem.html")),
+];
+
 /// What surrounds every page.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Frame {

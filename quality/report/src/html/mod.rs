@@ -14,6 +14,19 @@ use crate::dashboard::Frame;
 use crate::view::{ScoredLine, Summary, Values};
 use crate::{Health, Options, Run, templates};
 
+/// By name.
+pub(crate) const TEMPLATES: &[(&str, &str)] = &[
+    ("junit.xml", include_str!("../../templates/junit.xml")),
+    ("base.html", include_str!("../../templates/base.html")),
+    ("parts.html", include_str!("../../templates/parts.html")),
+    ("report.html", include_str!("../../templates/report.html")),
+    ("report/verdict.html", include_str!("../../templates/report/verdict.html")),
+    ("report/rules.html", include_str!("../../templates/report/rules.html")),
+    ("report/partitions.html", include_str!("../../templates/report/partitions.html")),
+    ("report/columns.html", include_str!("../../templates/report/columns.html")),
+    ("report/health.html", include_str!("../../templates/report/health.html")),
+];
+
 /// A table can have millions. They come worst first.
 const MOST_PARTITIONS: usize = 1000;
 

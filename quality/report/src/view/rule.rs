@@ -103,14 +103,15 @@ impl ScoredLine {
 
 impl Row {
     fn new(example: &Example) -> Self {
-        let parts: Vec<&str> = example.file.split('/').collect();
+        let file = example.file.clone().unwrap_or_default();
+        let parts: Vec<&str> = file.split('/').collect();
         let folders = parts.iter().rev().skip(1).take_while(|folder| folder.contains('=')).count();
         Self {
             values: example.values.iter().map(|(name, value)| (name.clone(), words::value(value))).collect(),
             all_null: example.values.values().all(|value| value.is_null()),
-            file: example.file.clone(),
+            file: file.clone(),
             file_name: parts[parts.len() - 1 - folders..].join("/"),
-            pos: example.pos,
+            pos: example.pos.unwrap_or_default(),
         }
     }
 }

@@ -1,0 +1,1 @@
+//! A row's digest: 128 bits over its faithful values.

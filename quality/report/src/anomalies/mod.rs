@@ -1,0 +1,4 @@
+//! Drawing anomalies.
+
+/// By name.
+pub(crate) const TEMPLATES: &[(&str, &str)] = &[];

@@ -1,0 +1,1 @@
+//! What is unusual in a table's periods.
