@@ -16,6 +16,7 @@ use icegauge_common::yaml::{Node, Variables};
 use icegauge_common::{Error, Result};
 
 use self::objects::Contract;
+pub(crate) use self::sql::field as sql_field;
 pub(crate) use self::types::logical_type;
 use crate::checks::schema::SchemaHas;
 use crate::checks::schema::Wanted;

@@ -3,33 +3,37 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use icegauge_common::column_index::ColumnIndex;
 use icegauge_common::report::{Figures, Report};
-use icegauge_common::schema::{Column, ColumnName, Field, Schema, Type};
-use icegauge_common::words::regex;
+use icegauge_common::schema::{Column, ColumnName, Field, FieldId, Schema, Type};
+use icegauge_common::words::{count, counted, regex};
 use regex::Regex;
 use serde_json::Value as Json;
 
-use super::{Promise, Step, Subject, Suggestion};
-use crate::pattern::FORMATS;
+use super::{Details, Guess, LEAST_VALUES, Promise, Step, Subject, Suggestion, codes, ranges, shapes};
 
-/// A set of values looks closed when each was seen about this often.
-const ROWS_PER_ALLOWED_VALUE: u64 = 10;
-/// A longer value is prose, and no code.
-const MAX_ALLOWED_BYTES: usize = 100;
 /// An estimate of distinct values is within 3%.
 const KEY_SHARE: f64 = 0.95;
-/// Ordinary words match these by chance.
-const LOOSE_FORMATS: [&str; 4] = ["uri", "hostname", "hex", "base64"];
+/// So many values are seldom all different by chance.
+const SURE_KEY_VALUES: u64 = 1000;
+/// Integers are no key by chance if random ones of their span would have had this many repeats.
+const EXPECTED_REPEATS: f64 = 4.0;
 
-static SHAPES: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
-    let telling = FORMATS.iter().filter(|(name, _)| !LOOSE_FORMATS.contains(name));
-    telling.map(|(name, pattern)| (*name, regex(pattern))).collect()
-});
 /// Names of numbers that are handed out in order, and so outgrow any upper limit.
 static COUNTER: LazyLock<Regex> = LazyLock::new(|| regex("(?i:(^|_)(id|no|number)|key)$|[a-z]I[dD]$"));
 
-/// The table's own rules, then each column's. A redacted column gets none that tells of its values.
-pub fn candidates(schema: &Schema, report: &Report) -> Vec<Suggestion> {
+/// A column that has values.
+pub(super) struct Profiled<'a> {
+    pub column: Column<'a>,
+    pub name: ColumnName,
+    pub figures: &'a Figures,
+    is_redacted: bool,
+    is_first: bool,
+}
+
+/// The table's own rules, then each column's. A redacted column gets none that tells of its values. A text column may
+/// get several that are alternatives, best first.
+pub fn candidates(schema: &Schema, report: &Report, details: &Details) -> Vec<Suggestion> {
     let mut subjects = Vec::new();
     // A table with no row fails whatever rules it is given.
     if report.rows > 0 && !schema.fields.is_empty() {
@@ -37,22 +41,25 @@ pub fn candidates(schema: &Schema, report: &Report) -> Vec<Suggestion> {
         let half = report.rows.div_ceil(2);
         subjects.push(Subject::Rows { min: half - half % 10u64.pow(half.ilog10()), now: report.rows });
     }
-    let reports: HashMap<_, _> = report.columns.iter().map(|column| (column.field_id, column)).collect();
-    for column in schema.columns() {
-        let Some(found) = reports.get(&column.field().id) else { continue };
-        let Some(figures) = found.profile.as_ref().filter(|figures| figures.count > figures.nulls) else { continue };
-        let is_key = may_be_key(&column, figures);
-        let promises = [
-            (figures.nulls == 0).then_some(Promise::NotNull),
-            is_key.then_some(Promise::Unique),
-            (!found.redacted).then(|| about_values(column.field(), figures, is_key)).flatten(),
-        ];
-        let name = name(schema, &column);
-        let path = column.0.iter().copied().map(step).collect::<Vec<_>>();
-        let subject = |promise| Subject::Column { name: name.clone(), path: path.clone(), promise };
-        subjects.extend(promises.into_iter().flatten().map(subject));
+    for it in profiled(schema, report) {
+        let key = it.key();
+        let guesses = it.not_null(key.is_some()).into_iter().chain(key).chain(it.about_values(details));
+        let path = it.column.0.iter().copied().map(step).collect::<Vec<_>>();
+        subjects.extend(guesses.map(|guess| Subject::Column { name: it.name.clone(), path: path.clone(), guess }));
     }
     subjects.into_iter().map(Suggestion).collect()
+}
+
+pub(super) fn profiled<'a>(schema: &'a Schema, report: &'a Report) -> Vec<Profiled<'a>> {
+    let index = ColumnIndex::new(schema);
+    let reports: HashMap<_, _> = report.columns.iter().map(|column| (column.field_id, column)).collect();
+    let profiled = |(position, column): (usize, Column<'a>)| {
+        let found = *reports.get(&column.field().id)?;
+        let figures = found.profile.as_ref().filter(|figures| figures.count > figures.nulls)?;
+        let name = name(&index, &column);
+        Some(Profiled { column, name, figures, is_redacted: found.redacted, is_first: position == 0 })
+    };
+    schema.columns().into_iter().enumerate().filter_map(profiled).collect()
 }
 
 fn step(field: &Field) -> Step {
@@ -60,91 +67,86 @@ fn step(field: &Field) -> Step {
 }
 
 /// A dotted path, unless that would find another column.
-fn name(schema: &Schema, column: &Column) -> ColumnName {
+fn name(index: &ColumnIndex, column: &Column) -> ColumnName {
     let dotted = ColumnName::Text(column.name());
-    let is_clear = schema.find(&dotted).is_ok_and(|found| found.field().id == column.field().id);
+    let is_clear = index.find(&dotted).is_ok_and(|found| found.field().id == column.field().id);
     if is_clear { dotted } else { ColumnName::Parts(column.parts()) }
 }
 
-fn is_estimate(figures: &Figures) -> bool {
-    figures.estimated.iter().any(|name| name == "distinct")
-}
-
-fn may_be_key(column: &Column, figures: &Figures) -> bool {
-    let is_key_type = matches!(
-        column.ty(),
-        Type::Int | Type::Long | Type::String | Type::Uuid | Type::Fixed(_) | Type::Decimal { scale: 0, .. }
-    );
-    let distinct = figures.distinct.unwrap_or(0);
-    let is_close = is_estimate(figures) && distinct as f64 >= KEY_SHARE * figures.count as f64;
-    let is_full = figures.nulls == 0 && figures.count > 1 && (distinct == figures.count || is_close);
-    is_key_type && is_full && !column.is_element()
-}
-
-fn about_values(field: &Field, figures: &Figures, is_key: bool) -> Option<Promise> {
-    match &field.ty {
-        Type::String => format(figures).or_else(|| allowed(figures)),
-        Type::Date | Type::Timestamp { .. } => since(figures),
-        ty if ty.is_number() => range(figures, ty, is_key || COUNTER.is_match(&field.name)),
-        _ => None,
-    }
-}
-
 /// A value that the report did not cut.
-fn whole_text(value: &Json) -> Option<&str> {
+pub(super) fn whole_text(value: &Json) -> Option<&str> {
     value.as_str().filter(|text| !text.ends_with('…'))
 }
 
-fn format(figures: &Figures) -> Option<Promise> {
-    let seen = figures.top.iter().map(|top| &top.value).chain([&figures.min, &figures.max]);
-    let seen: Vec<&str> = seen.filter_map(whole_text).collect();
-    let shape = SHAPES.iter().find(|(_, regex)| !seen.is_empty() && seen.iter().all(|text| regex.is_match(text)));
-    shape.map(|(name, _)| Promise::Format(name))
-}
-
-fn allowed(figures: &Figures) -> Option<Promise> {
-    let distinct =
-        figures.distinct.filter(|distinct| *distinct == figures.top.len() as u64 && !is_estimate(figures))?;
-    let code = |value| whole_text(value).filter(|text| text.len() <= MAX_ALLOWED_BYTES).map(str::to_owned);
-    let mut values: Vec<String> = figures.top.iter().map(|top| code(&top.value)).collect::<Option<_>>()?;
-    values.sort();
-    (distinct > 0 && figures.count - figures.nulls >= distinct * ROWS_PER_ALLOWED_VALUE)
-        .then_some(Promise::Allowed(values))
-}
-
-/// Time moves on, so only its start is limited: to the first day of the earliest year.
-fn since(figures: &Figures) -> Option<Promise> {
-    let day: chrono::NaiveDate = figures.min.as_str()?.get(..10)?.parse().ok()?;
-    Some(Promise::Range { min: day.format("\"%Y-01-01\"").to_string(), max: None, seen: format!("from {day}") })
-}
-
-/// Half the span again on each side, rounded outwards. Values that are all on one side of zero stay there.
-fn range(figures: &Figures, ty: &Type, grows: bool) -> Option<Promise> {
-    if figures.nans.unwrap_or(0) + figures.infinities.unwrap_or(0) > 0 {
-        return None;
+impl Profiled<'_> {
+    pub fn id(&self) -> FieldId {
+        self.column.field().id
     }
-    let text = |value: &Json| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let (least, most) = (text(&figures.min), text(&figures.max));
-    let (low, high): (f64, f64) = (least.parse().ok()?, most.parse().ok()?);
-    let size = low.abs().max(high.abs());
-    // The floor keeps the headroom far above what a double rounds off a 19-digit number.
-    let span = if least != most { (high - low).max(size * 1e-6) } else { size.max(1.0) };
-    let finest = if matches!(ty, Type::Int | Type::Long) { 0 } else { i32::MIN };
-    let exponent = (span.is_normal().then(|| span.log10().floor() as i32)?).max(finest);
-    let unit = 10f64.powi(exponent);
-    let (below, above) = (((low - span / 2.0) / unit).floor(), ((high + span / 2.0) / unit).ceil());
-    let min = if low >= 0.0 && (grows || below < 0.0) { 0.0 } else { below };
-    let max = if high < 0.0 { above.min(0.0) } else { above };
-    let spell = |units: f64| match exponent {
-        _ if units == 0.0 => "0".to_owned(),
-        -9..0 => format!("{:.*}", -exponent as usize, units * unit),
-        0..=15 => format!("{units}{}", "0".repeat(exponent as usize)),
-        _ => format!("{units}.0e{exponent:+}"),
-    };
-    let seen = format!("{least} to {most}");
-    (min.is_finite() && max.is_finite()).then(|| Promise::Range {
-        min: spell(min),
-        max: (!grows).then(|| spell(max)),
-        seen,
-    })
+
+    /// Those that are not null.
+    pub fn values(&self) -> u64 {
+        self.figures.count - self.figures.nulls
+    }
+
+    pub fn exact_distinct(&self) -> Option<u64> {
+        self.figures.distinct.filter(|_| !self.figures.is_estimate("distinct"))
+    }
+
+    /// Whether its values may be told of, and are enough to go by.
+    pub fn shows_values(&self) -> bool {
+        !self.is_redacted && self.values() >= LEAST_VALUES
+    }
+
+    pub fn is_counter(&self) -> bool {
+        COUNTER.is_match(&self.column.field().name) || self.key().is_some()
+    }
+
+    fn not_null(&self, is_key: bool) -> Option<Guess> {
+        let Figures { count, nulls, .. } = *self.figures;
+        let why = format!("no null in {}", counted(count, "value"));
+        ((count >= LEAST_VALUES || is_key) && is_nearly_all(count - nulls, count))
+            .then(|| Guess::new(Promise::NotNull, why))
+    }
+
+    fn key(&self) -> Option<Guess> {
+        let is_key_type = matches!(
+            self.column.ty(),
+            Type::Int | Type::Long | Type::String | Type::Uuid | Type::Fixed(_) | Type::Decimal { scale: 0, .. }
+        );
+        let values = self.values();
+        let is_full = match self.exact_distinct() {
+            Some(distinct) => is_nearly_all(distinct, values),
+            None => self.figures.distinct.unwrap_or(0) as f64 >= KEY_SHARE * values as f64,
+        };
+        let is_key = is_key_type && is_full && self.figures.nulls == 0 && !self.column.is_element();
+        (is_key && !self.may_differ_by_chance())
+            .then(|| Guess::new(Promise::Unique, format!("all {} values differ", count(values))))
+    }
+
+    /// In a small table, so do prices, names and the ids of other tables.
+    fn may_differ_by_chance(&self) -> bool {
+        let (values, name) = (self.values(), &self.column.field().name);
+        let is_own_id = name.eq_ignore_ascii_case("id") || (self.is_first && COUNTER.is_match(name));
+        let ends = self.figures.min.as_f64().zip(self.figures.max.as_f64());
+        let pairs = (values as f64) * (values as f64 - 1.0) / 2.0;
+        let is_dense = ends.is_some_and(|(least, most)| pairs / (most - least + 1.0) >= EXPECTED_REPEATS);
+        !(values >= SURE_KEY_VALUES || is_dense || (is_own_id && values >= LEAST_VALUES))
+    }
+
+    fn about_values(&self, details: &Details) -> Vec<Guess> {
+        match self.column.ty() {
+            _ if !self.shows_values() => Vec::new(),
+            Type::String => {
+                let seen = shapes::seen(self, details);
+                let formats = shapes::formats(self, &seen).into_iter();
+                formats.chain(codes::allowed(self, details)).chain(shapes::shapes(self, &seen)).collect()
+            }
+            _ => ranges::range(self, details).into_iter().collect(),
+        }
+    }
+}
+
+/// All but less than one in a thousand.
+pub(super) fn is_nearly_all(some: u64, all: u64) -> bool {
+    all.saturating_sub(some).saturating_mul(1000) < all
 }

@@ -2,7 +2,7 @@
 
 use icegauge_common::schema::ColumnName;
 
-use super::{Promise, Step, Subject, list, literal, scalar};
+use super::{Guess, Promise, Step, Subject, column_name, list, literal, scalar, why_rows};
 
 pub fn lines(subjects: &[&Subject]) -> Vec<String> {
     let mut lines = vec![if subjects.is_empty() { "rules: []" } else { "rules:" }.to_owned()];
@@ -10,41 +10,38 @@ pub fn lines(subjects: &[&Subject]) -> Vec<String> {
     for subject in subjects {
         match subject {
             Subject::Schema(columns) => {
-                lines.extend(["  - check: schema", "    columns:"].map(String::from));
+                lines.extend(["  - check: schema  # the columns and types of today", "    columns:"].map(String::from));
                 let typed =
                     |step: &Step| format!("{{name: {}, type: {}}}", literal(&step.name), literal(&step.type_name));
                 lines.extend(columns.iter().map(|step| format!("      - {}", typed(step))));
             }
             Subject::Rows { min, now } => {
-                lines.push(format!("  - {{check: metric, metric: rows, min: {min}}}  # {now} today"))
+                lines.push(format!("  - {{check: metric, metric: rows, min: {min}}}  # {}", why_rows(*now)))
             }
-            Subject::Column { name, path, promise } => {
+            Subject::Column { name, path, guess } => {
                 if last_column.replace(name) != Some(name) {
                     let type_name = path.last().map_or("", |step| &step.type_name);
                     let family = type_name.split('(').next().unwrap_or_default();
                     lines.push(format!("\n  # {} ({})", scalar(&name.to_string()), scalar(family)));
                 }
-                lines.push(format!("  - {}", rule(name, promise)));
+                lines.push(format!("  {}", guess.line(&rule(name, guess))));
             }
         }
     }
     lines
 }
 
-fn rule(name: &ColumnName, promise: &Promise) -> String {
-    let column = match name {
-        ColumnName::Text(text) => literal(text),
-        ColumnName::Parts(parts) => list(parts),
+fn rule(name: &ColumnName, guess: &Guess) -> String {
+    let (check, keys) = match &guess.promise {
+        Promise::NotNull => ("not_null", String::new()),
+        Promise::Unique => ("unique", String::new()),
+        Promise::Allowed(values) => ("allowed", format!(", values: {}", list(values))),
+        Promise::Format(format) => ("pattern", format!(", format: {format}")),
+        Promise::Shape(regex) => ("pattern", format!(", regex: {}", literal(regex))),
+        Promise::Range { min, max: None } => ("range", format!(", min: {min}")),
+        Promise::Range { min, max: Some(max) } => ("range", format!(", min: {min}, max: {max}")),
+        Promise::Since(day) => ("range", format!(", min: \"{day}\"")),
     };
-    let rule = |check: &str, more: String| format!("{{check: {check}, column: {column}{more}}}");
-    match promise {
-        Promise::NotNull => rule("not_null", String::new()),
-        Promise::Unique => rule("unique", String::new()),
-        Promise::Allowed(values) => rule("allowed", format!(", values: {}", list(values))),
-        Promise::Format(format) => rule("pattern", format!(", format: {format}")),
-        Promise::Range { min, max, seen } => {
-            let max = max.as_ref().map(|max| format!(", max: {max}")).unwrap_or_default();
-            format!("{}  # {seen} today", rule("range", format!(", min: {min}{max}")))
-        }
-    }
+    let tolerance = if guess.outliers > 0 { format!(", max_failed: {}", guess.outliers) } else { String::new() };
+    format!("- {{check: {check}, column: {}{keys}{tolerance}}}", column_name(name))
 }

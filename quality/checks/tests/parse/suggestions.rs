@@ -1,7 +1,7 @@
 use icegauge_checks::checks::allowed::Allowed;
 use icegauge_checks::checks::metric::MetricWithin;
 use icegauge_checks::checks::range::Range;
-use icegauge_checks::suggest::{Format, candidates, render};
+use icegauge_checks::suggest::{Details, Format, candidates, render};
 use icegauge_common::report::{ColumnReport, Figures, Report, TopValue};
 use icegauge_common::schema::{Field, Schema, Type};
 use serde_json::{Value as Json, json};
@@ -24,7 +24,8 @@ fn figures(values: &[Json]) -> Figures {
 fn suggested(column: &str, ty: &str, figures: Figures, redacted: bool) -> Vec<Check> {
     let schema = Schema { fields: vec![Field::optional(1, column, ty.parse().unwrap())] };
     let column = ColumnReport { field_id: 1, redacted, profile: Some(figures), ..ColumnReport::default() };
-    let suggestions = candidates(&schema, &Report { rows: 1000, columns: vec![column], ..Report::default() });
+    let suggestions =
+        candidates(&schema, &Report { rows: 1000, columns: vec![column], ..Report::default() }, &Details::default());
     let [rules, contract] = [Format::Rules, Format::Odcs].map(|format| {
         let text = render(&suggestions, format, "a\nrules: [\u{1b}");
         assert!(!text.contains(|c: char| c.is_control() && c != '\n' || c == '\u{202e}'), "{text:?}");
@@ -96,8 +97,11 @@ fn a_nested_field_is_told_from_a_dotted_name() {
     let schema = Schema { fields: vec![Field::optional(1, "a.b", Type::Boolean), Field::optional(2, "a", inner)] };
     let column =
         |field_id| ColumnReport { field_id, profile: Some(figures(&[json!(true)])), ..ColumnReport::default() };
-    let suggestions =
-        candidates(&schema, &Report { columns: vec![column(1), column(3)], rows: 1, ..Report::default() });
+    let suggestions = candidates(
+        &schema,
+        &Report { columns: vec![column(1), column(3)], rows: 1, ..Report::default() },
+        &Details::default(),
+    );
     for format in [Format::Rules, Format::Odcs] {
         let rules = read(&render(&suggestions, format, "t")).rules;
         assert_eq!(
