@@ -17,7 +17,7 @@ use crate::baseline::Baseline;
 use crate::encoding::fingerprint;
 use crate::footprint::Footprint;
 use crate::location;
-use crate::report::{Dimension, Report, Scope, Status, TableInfo};
+use crate::report::{Dimension, Report, Scope, Severity, Status, TableInfo};
 
 /// How many failures of rules that have left the rules file are remembered. A name with a date in it never comes back.
 const MOST_ABSENT_RULES: usize = 100;
@@ -37,6 +37,12 @@ pub struct RunSummary {
     pub rows: u64,
     /// Of either severity.
     pub failed_rules: Vec<String>,
+    /// Those of `failed_rules` whose severity is `warn`. Runs that were stored without it do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warned_rules: Option<Vec<String>>,
+    /// What its anomalies are about, such as `Nulls in dep_time`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
     /// What `metric` and `drift` rules observed, by what they measured.
     pub figures: BTreeMap<String, f64>,
     /// What its `drift` rules hand on, by their series and by what they measured.
@@ -77,6 +83,7 @@ pub struct Streak {
 impl RunSummary {
     pub fn new(id: String, report: &Report) -> Self {
         let failed = report.rules.iter().filter(|rule| rule.status == Status::Failed);
+        let warned = failed.clone().filter(|rule| rule.severity == Severity::Warn);
         Self {
             id,
             started_at: report.started_at,
@@ -88,6 +95,7 @@ impl RunSummary {
             dimensions: report.dimensions.clone(),
             rows: report.rows,
             failed_rules: failed.map(|rule| rule.name.clone()).collect(),
+            warned_rules: Some(warned.map(|rule| rule.name.clone()).collect()),
             unfinished: report.unfinished,
             error: cause_of_error(report),
             ..Self::default()

@@ -45,7 +45,8 @@ impl Redacted {
 
     pub fn hide_in_summary(&self, run: &mut RunSummary) {
         self.hide_in_scope(&mut run.scope);
-        run.failed_rules.iter_mut().for_each(|name| *name = self.rule_name(name));
+        let names = run.failed_rules.iter_mut().chain(run.warned_rules.iter_mut().flatten());
+        names.for_each(|name| *name = self.rule_name(name));
         run.failing_since = run.failing_since.iter().map(|(name, since)| (self.rule_name(name), *since)).collect();
         run.figures.clear();
         run.baselines.retain(|_, baseline| !baseline.shown_column.as_ref().is_some_and(|name| self.touches(name)));
