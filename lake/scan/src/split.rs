@@ -3,15 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::filter::Sql;
 use icegauge_common::location::Location;
 use icegauge_common::schema::FieldId;
 use icegauge_common::value::Value;
+use icegauge_common::{Context, Result};
 use icegauge_storage::{Access, Resolver, Version};
 use icegauge_table::Table;
 use icegauge_table::manifest::Format;
 use icegauge_table::metadata::NameMapping;
+use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
 /// A hash of a spec's id and a partition's values.
@@ -25,6 +28,8 @@ pub struct DataFile {
     pub size: u64,
     pub records: u64,
     pub sequence_number: i64,
+    /// The snapshot that added it, as its manifest says.
+    pub snapshot_id: Option<i64>,
     pub partition: PartitionId,
     /// The values of the columns that it is partitioned by, for a file that lacks them.
     pub constants: Vec<(FieldId, Value)>,
@@ -33,6 +38,18 @@ pub struct DataFile {
     /// The ids of the delete sets of which some file applies to it.
     pub delete_sets: Vec<u128>,
     pub in_store: InStore,
+    /// Which of its rows the plan has, if not all that are live.
+    pub choice: Option<Choice>,
+}
+
+/// Some of a file's rows, by their positions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Choice {
+    /// A Roaring bitmap in its portable form.
+    positions: Bytes,
+    listed: u64,
+    /// Whether it has the rows that are not listed.
+    pub is_inverted: bool,
 }
 
 /// What the store said of a file when it was planned. It is asked only where that matters.
@@ -119,6 +136,33 @@ impl Slice {
     }
 }
 
+impl Choice {
+    pub fn new(mut positions: RoaringTreemap) -> Self {
+        positions.optimize();
+        let mut bytes = Vec::with_capacity(positions.serialized_size());
+        positions.serialize_into(&mut bytes).expect("writing to a vector cannot fail");
+        Self { positions: bytes.into(), listed: positions.len(), is_inverted: false }
+    }
+
+    /// The file's other rows.
+    pub fn inverted(&self) -> Self {
+        Self { is_inverted: !self.is_inverted, ..self.clone() }
+    }
+
+    pub fn positions(&self) -> Result<RoaringTreemap> {
+        RoaringTreemap::deserialize_from(&self.positions[..]).context(|| "a task's choice of rows is damaged")
+    }
+
+    /// How many rows it has of a file of this many.
+    pub fn rows(&self, records: u64) -> u64 {
+        if self.is_inverted { records.saturating_sub(self.listed) } else { self.listed }
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.positions.len() as u64
+    }
+}
+
 impl DeleteFile {
     /// The highest data sequence number to which it applies.
     pub fn reach(&self) -> i64 {
@@ -139,7 +183,8 @@ impl Split {
 
     /// About how many rows it holds.
     pub fn rows(&self) -> u64 {
-        (self.file.records as f64 * (self.bytes().max(1) as f64 / self.file.size.max(1) as f64)) as u64
+        let records = self.file.choice.as_ref().map_or(self.file.records, |choice| choice.rows(self.file.records));
+        (records as f64 * (self.bytes().max(1) as f64 / self.file.size.max(1) as f64)) as u64
     }
 }
 

@@ -37,9 +37,11 @@ pub struct LoadedSet {
     reservation: Reservation,
 }
 
-/// The deletes of one data file.
+/// The deletes of one data file. The rows that its plan leaves out count as deleted.
 pub struct Deletes {
     positions: RoaringTreemap,
+    /// The only rows that may be live, if the plan lists them.
+    chosen: Option<RoaringTreemap>,
     sets: Vec<Arc<LoadedSet>>,
     sequence_number: i64,
     _reservation: Reservation,
@@ -76,20 +78,29 @@ impl Deletes {
             }
             sets.iter().for_each(|set| positions |= set.positions.of(file));
         }
+        let mut chosen = None;
+        match &file.choice {
+            Some(choice) if choice.is_inverted => positions |= choice.positions()?,
+            Some(choice) => chosen = Some(choice.positions()? - std::mem::take(&mut positions)),
+            None => {}
+        }
         let reservation = rows.reader.memory.reservation("the position deletes of one file");
-        reservation.try_grow(bitmap_bytes(&positions))?;
-        Ok(Self { positions, sets, sequence_number: file.sequence_number, _reservation: reservation })
+        reservation.try_grow(bitmap_bytes(chosen.as_ref().unwrap_or(&positions)))?;
+        Ok(Self { positions, chosen, sets, sequence_number: file.sequence_number, _reservation: reservation })
     }
 
     /// A mask for `rows` rows from the position `first`, if any of them is deleted.
     pub fn live_by_position(&self, first: u64, rows: usize) -> Option<BooleanBuffer> {
-        let mut positions = self.positions.iter();
+        let lists_live = self.chosen.is_some();
+        let mut positions = self.chosen.as_ref().unwrap_or(&self.positions).iter();
         positions.advance_to(first);
-        let mut deleted = positions.map(|position| position - first).take_while(|row| *row < rows as u64).peekable();
-        deleted.peek()?;
+        let mut listed = positions.map(|position| position - first).take_while(|row| *row < rows as u64).peekable();
+        if !lists_live {
+            listed.peek()?;
+        }
         let mut live = BooleanBufferBuilder::new(rows);
-        live.append_n(rows, true);
-        deleted.for_each(|row| live.set_bit(row as usize, false));
+        live.append_n(rows, !lists_live);
+        listed.for_each(|row| live.set_bit(row as usize, lists_live));
         Some(live.finish())
     }
 

@@ -36,11 +36,13 @@ impl Plan {
             size,
             records,
             sequence_number,
+            snapshot_id: _,
             partition,
             constants,
             own_deletes,
             delete_sets,
             in_store,
+            choice,
         } = &**file;
         let shared = delete_sets.iter().map(|set| self.inner.deletes.reaching(*set, *sequence_number));
         let deletes = unordered(own_deletes.iter().map(fingerprint).chain(shared));
@@ -48,7 +50,7 @@ impl Plan {
         SplitId {
             slot: fingerprint(&(path, range)) as u64,
             version: in_store.version,
-            content: fingerprint(&(recorded, range, in_store, deletes)),
+            content: fingerprint(&(recorded, range, in_store, deletes, choice)),
         }
     }
 

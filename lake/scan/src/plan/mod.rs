@@ -1,6 +1,7 @@
 //! From a snapshot to splits. Delete manifests are read first; data manifests are then read in parallel, and their
 //! splits are given out as they come.
 
+mod arrivals;
 mod deletes;
 mod finder;
 mod footprint;
@@ -21,6 +22,7 @@ use icegauge_common::schema::Field;
 use icegauge_common::value::Value;
 use icegauge_common::{Error, Result};
 use icegauge_table::manifest::{Content, DELETE_PATH_ID, Manifest, ManifestFile, Wanted};
+use icegauge_table::metadata::Snapshot;
 use icegauge_table::partition::{PartitionSpec, Transform};
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
@@ -32,7 +34,8 @@ pub use self::identity::SplitId;
 pub use self::opened::{FileOptions, Opened};
 pub use self::pack::{Splits, cost, pack};
 use self::prune::Pruner;
-use self::since::Arrivals;
+pub use self::since::Rewritten;
+use self::since::{Share, Subset};
 use crate::facts::{Facts, Warning};
 use crate::memory::Reservation;
 use crate::split::{DataFile, PartitionId, Reading, Slice, Split};
@@ -52,18 +55,10 @@ pub struct Plan {
     all: Arc<OnceCell<Vec<Split>>>,
 }
 
-/// Which of the snapshot's files a plan has.
-#[derive(Clone)]
-enum Subset {
-    All,
-    Arrived(Arc<Arrivals>),
-    Earlier(Arc<Arrivals>),
-}
-
 struct Inner {
     manifests: Vec<ManifestFile>,
     deletes: DeleteFileIndex,
-    pruner: Option<Pruner>,
+    pruner: Option<Arc<Pruner>>,
     found: Mutex<Found>,
     files: Arc<Reservation>,
 }
@@ -88,14 +83,36 @@ fn partition_id(spec: &PartitionSpec, values: &[Value]) -> PartitionId {
 impl Plan {
     /// `pruning` is a predicate on some columns, which must hold for every row that is wanted.
     pub async fn new(table: Arc<Opened>, reading: Reading, pruning: Option<(Vec<Field>, Predicate)>) -> Result<Self> {
-        let pruner = pruning.map(|(columns, predicate)| Pruner::new(columns, predicate));
-        let mut manifests = match &table.snapshot {
+        let pruner = pruning.map(|(columns, predicate)| Arc::new(Pruner::new(columns, predicate)));
+        let manifests = match &table.snapshot {
             Some(snapshot) => table.manifests(snapshot).await.map_err(|e| table.with_snapshot(e))?,
             None => Vec::new(),
         };
-        let mut found = Found::default();
         let short_list = table.snapshot.as_ref().and_then(|snapshot| snapshot.short_list(&manifests));
-        found.warnings.extend(short_list.map(|path| (Warning::ShortManifestList, path.to_owned())));
+        let warning = short_list.map(|path| (Warning::ShortManifestList, path.to_owned()));
+        let plan = Self::of_manifests(table, Arc::new(reading), pruner, manifests).await?;
+        plan.found().warnings.extend(warning);
+        Ok(plan)
+    }
+
+    /// The live rows of another snapshot, under this plan's schema, filter and pruning. The data manifests that
+    /// `unlike` lists too are left unread.
+    pub async fn at(&self, snapshot: &Snapshot, unlike: Option<&Snapshot>) -> Result<Self> {
+        let mut manifests = self.table.manifests(snapshot).await?;
+        if let Some(other) = unlike {
+            let shared: HashSet<String> = self.table.manifests(other).await?.into_iter().map(|it| it.path).collect();
+            manifests.retain(|file| file.holds_deletes || !shared.contains(&file.path));
+        }
+        Self::of_manifests(self.table.clone(), self.reading.clone(), self.inner.pruner.clone(), manifests).await
+    }
+
+    async fn of_manifests(
+        table: Arc<Opened>,
+        reading: Arc<Reading>,
+        pruner: Option<Arc<Pruner>>,
+        mut manifests: Vec<ManifestFile>,
+    ) -> Result<Self> {
+        let mut found = Found::default();
         // Oldest first, so that a task holds files of one age.
         manifests.reverse();
         let (delete_files, manifests): (Vec<_>, Vec<_>) = manifests.into_iter().partition(|file| file.holds_deletes);
@@ -125,34 +142,13 @@ impl Plan {
         let deletes = DeleteFileIndex::new(&table.table, delete_manifests, in_store)
             .map_err(|e| Error::new(reading.conceal(&e.message)))?;
         let inner = Inner { manifests, deletes, pruner, found: Mutex::new(found), files };
-        Ok(Self { table, reading: Arc::new(reading), inner: Arc::new(inner), subset: Subset::All, all: Arc::default() })
-    }
-
-    /// Only the rows that arrived after a snapshot.
-    pub async fn since(self, snapshot: Option<i64>) -> Result<Self> {
-        let Some(snapshot) = snapshot else { return Ok(self) };
-        let arrivals = Arc::new(Arrivals::find(&self.table, snapshot).await?);
-        Ok(Self { subset: Subset::Arrived(arrivals), all: Arc::default(), ..self })
-    }
-
-    /// All the live rows, whatever [`Self::since`] left out.
-    pub fn whole(&self) -> Self {
-        match self.subset {
-            Subset::All => self.clone(),
-            _ => Self { subset: Subset::All, all: Arc::default(), ..self.clone() },
-        }
-    }
-
-    /// The live rows that [`Self::since`] left out.
-    pub fn earlier(&self) -> Option<Self> {
-        let Subset::Arrived(arrivals) = &self.subset else { return None };
-        Some(Self { subset: Subset::Earlier(arrivals.clone()), all: Arc::default(), ..self.clone() })
+        Ok(Self { table, reading, inner: Arc::new(inner), subset: Subset::All, all: Arc::default() })
     }
 
     /// As the manifest list has it.
     pub fn rows_expected(&self) -> u64 {
-        if let Subset::Arrived(arrivals) = &self.subset {
-            return arrivals.rows();
+        if let Subset::Arrived(since) = &self.subset {
+            return since.rows();
         }
         self.inner.manifests.iter().fold(0, |sum, file| sum.saturating_add(file.live_rows))
     }
@@ -276,8 +272,8 @@ impl Plan {
 
     async fn manifest_splits(self, index: usize) -> Result<Vec<Split>> {
         let file = self.inner.manifests[index].clone();
-        let pruner = self.inner.pruner.as_ref();
-        if matches!(&self.subset, Subset::Arrived(arrivals) if arrivals.is_earlier(&file)) {
+        let pruner = self.inner.pruner.as_deref();
+        if self.subset.leaves_out(&file) {
             return Ok(Vec::new());
         }
         let spec = file.spec_id.and_then(|id| self.table.table.metadata.specs.get(&id));
@@ -303,11 +299,11 @@ impl Plan {
                 pruned += 1;
                 continue;
             }
-            match &self.subset {
-                Subset::Arrived(arrivals) if !arrivals.has_arrived(&entry.path)? => continue,
-                Subset::Earlier(arrivals) if arrivals.has_arrived(&entry.path)? => continue,
-                _ => {}
-            }
+            let choice = match self.subset.share_of(&entry.path, path)? {
+                Share::None => continue,
+                Share::Some(choice) => Some(choice),
+                Share::All => None,
+            };
             let identities =
                 spec.fields.iter().zip(&entry.partition).filter(|(field, _)| field.transform == Transform::Identity);
             let mut file = DataFile {
@@ -318,11 +314,17 @@ impl Plan {
                 size: entry.size,
                 records: entry.records,
                 sequence_number: entry.sequence_number,
+                snapshot_id: entry.snapshot_id,
+                choice,
                 ..DataFile::default()
             };
             self.inner.deletes.attach(&mut file)?;
             partitions.entry(file.partition).or_insert((spec.id, entry.partition));
-            splits.extend(pack::cut(file, &entry.split_offsets));
+            match file.choice {
+                // Each split would carry the positions to its worker.
+                Some(_) => splits.push(Split { file: Arc::new(file), range: 0..u64::MAX }),
+                None => splits.extend(pack::cut(file, &entry.split_offsets)),
+            }
         }
         splits.sort_by_key(|split| (split.file.partition, split.file.sequence_number));
         let files = splits.iter().filter(|split| split.is_first()).map(|split| split.file.path.as_str());

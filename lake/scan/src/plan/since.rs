@@ -1,141 +1,148 @@
-//! Which files hold the rows that arrived after a snapshot.
+//! Plans of the rows that arrived after a snapshot, and of the others.
 //!
-//! Each commit since then is compared with its parent. Sequence numbers and snapshot ids cannot say: a rewritten file
-//! may get either a new one or an old one, and version 1 has no sequence numbers.
+//! Metadata says which files hold only new rows, and which only earlier ones. A copy-on-write commit or a compaction
+//! leaves files with both. Their new rows are those that no equal row of the files they replaced pairs off. The caller
+//! has the means to compare rows: it takes both sides from [`Plan::rewritten`], and gives [`Plan::with_new_rows`] what
+//! it finds.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
-use icegauge_common::{Error, Result};
-use icegauge_table::manifest::{Manifest, ManifestFile, Wanted};
-use icegauge_table::metadata::Snapshot;
+use icegauge_common::{Context, Result};
+use icegauge_table::manifest::ManifestFile;
+use roaring::RoaringTreemap;
 
-use super::{MANIFESTS_AHEAD, Opened, partition_id, read_manifest};
-use crate::split::PartitionId;
+use super::Plan;
+use super::arrivals::{Age, Arrivals};
+use crate::split::{Choice, Reading};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Age {
-    Earlier,
-    Arrived,
-    /// It may hold rows of both kinds, since this snapshot.
-    Mixed(i64),
+/// Which of the snapshot's rows a plan has.
+#[derive(Clone)]
+pub(super) enum Subset {
+    All,
+    Arrived(Since),
+    Earlier(Since),
+    /// The files that may hold rows of both kinds.
+    Mixed(Arc<Arrivals>),
+    /// The files whose earlier rows went into those.
+    Sources(Arc<Arrivals>),
 }
 
-pub(super) struct Arrivals {
-    since: i64,
-    /// The live files that were written after the snapshot.
-    files: HashMap<String, (Age, u64)>,
-    earlier_manifests: HashSet<String>,
+#[derive(Clone)]
+pub(super) struct Since {
+    arrivals: Arc<Arrivals>,
+    /// By the path of each mixed file that has some, once they have been found.
+    new_rows: Option<Arc<HashMap<String, Choice>>>,
 }
 
-#[derive(Clone, Copy)]
-struct File {
-    spec_id: i32,
-    partition: PartitionId,
-    records: u64,
+/// How many of a file's rows a plan has.
+pub(super) enum Share {
+    None,
+    Some(Choice),
+    All,
 }
 
-impl Arrivals {
-    pub(super) async fn find(table: &Arc<Opened>, since: i64) -> Result<Self> {
-        let lists = |commit: Snapshot| {
-            let table = table.clone();
-            async move {
-                let mut list = table.manifests(&commit).await?;
-                list.retain(|file| !file.holds_deletes);
-                Ok::<_, Error>((commit, list))
-            }
-        };
-        let mut lists = stream::iter(commits(table, since)?).map(lists).buffered(MANIFESTS_AHEAD).boxed();
-        let mut before = lists.try_next().await?.map(|(_, list)| list).unwrap_or_default();
-        let earlier_manifests = before.iter().map(|file| file.path.clone()).collect();
-        let mut arrivals = Self { since, files: HashMap::new(), earlier_manifests };
-        while let Some((commit, after)) = lists.try_next().await? {
-            let (mut removed, mut added) =
-                futures::try_join!(files_of(table, &before, &after), files_of(table, &after, &before))?;
-            // These only moved from one manifest to another.
-            added.retain(|path, _| removed.remove(path).is_none());
-            arrivals.apply(&commit, removed, added);
-            before = after;
+/// Files that were rewritten, before and after. Neither plan has a filter, which could fail on a row that is gone.
+pub struct Rewritten {
+    pub old: Plan,
+    pub new: Plan,
+}
+
+impl Plan {
+    /// Only the rows that arrived after a snapshot. If there are [rewritten](Self::rewritten) files, it has no splits
+    /// until it is given their [new rows](Self::with_new_rows).
+    pub async fn since(self, snapshot: Option<i64>) -> Result<Self> {
+        let Some(snapshot) = snapshot else { return Ok(self) };
+        let arrivals = Arc::new(Arrivals::find(&self.table, snapshot).await?);
+        Ok(self.with_subset(Subset::Arrived(Since { arrivals, new_rows: None })))
+    }
+
+    /// What must be compared to find the rest of the rows that arrived, if anything.
+    pub async fn rewritten(&self) -> Result<Option<Rewritten>> {
+        let Subset::Arrived(Since { arrivals, new_rows: None }) = &self.subset else { return Ok(None) };
+        if !arrivals.has_mixed_files() {
+            return Ok(None);
         }
-        Ok(arrivals)
+        let reading = Arc::new(Reading { filter: None, ..Reading::clone(&self.reading) });
+        let new = Self { reading: reading.clone(), ..self.with_subset(Subset::Mixed(arrivals.clone())) };
+        if new.all_splits().await?.is_empty() {
+            return Ok(None);
+        }
+        // With the deletes of the snapshot, the sources give just the rows that were live in it.
+        let data: BTreeMap<&String, &ManifestFile> = arrivals.sources.values().map(|it| (&it.path, &**it)).collect();
+        let manifests = data.into_values().chain(&arrivals.delete_manifests).cloned().collect();
+        let old = Self::of_manifests(self.table.clone(), reading, self.inner.pruner.clone(), manifests).await?;
+        Ok(Some(Rewritten { old: old.with_subset(Subset::Sources(arrivals.clone())), new }))
     }
 
-    pub(super) fn has_arrived(&self, path: &str) -> Result<bool> {
-        match self.files.get(path).map_or(Age::Earlier, |(age, _)| *age) {
-            Age::Mixed(commit) => Err(Error::new(format!(
-                "--since: snapshot {commit} rewrote files, so the rows that arrived after snapshot {} cannot be told \
-                 from earlier ones; scan without --since (with --state, that reads only what changed)",
-                self.since
-            ))),
-            age => Ok(age == Age::Arrived),
+    /// Takes the positions of the new rows in the rewritten files, by their paths.
+    pub fn with_new_rows(self, positions: impl IntoIterator<Item = (String, RoaringTreemap)>) -> Result<Self> {
+        let Subset::Arrived(since) = &self.subset else { return Ok(self) };
+        let listed = positions.into_iter().filter(|(_, positions)| !positions.is_empty());
+        let new_rows: HashMap<String, Choice> = listed.map(|(path, rows)| (path, Choice::new(rows))).collect();
+        self.inner.files.try_grow(new_rows.values().map(Choice::bytes).sum())?;
+        Ok(self.with_subset(Subset::Arrived(Since { new_rows: Some(Arc::new(new_rows)), ..since.clone() })))
+    }
+
+    /// All the live rows, whatever [`Self::since`] left out.
+    pub fn whole(&self) -> Self {
+        match self.subset {
+            Subset::All => self.clone(),
+            _ => self.with_subset(Subset::All),
         }
     }
 
-    pub(super) fn is_earlier(&self, manifest: &ManifestFile) -> bool {
-        self.earlier_manifests.contains(&manifest.path)
+    /// The live rows that [`Self::since`] left out.
+    pub fn earlier(&self) -> Option<Self> {
+        let Subset::Arrived(since) = &self.subset else { return None };
+        Some(self.with_subset(Subset::Earlier(since.clone())))
     }
 
+    fn with_subset(&self, subset: Subset) -> Self {
+        Self { subset, all: Arc::default(), ..self.clone() }
+    }
+}
+
+impl Subset {
+    /// Whether the manifest lists no file that the plan has.
+    pub(super) fn leaves_out(&self, manifest: &ManifestFile) -> bool {
+        match self {
+            Self::Arrived(Since { arrivals, .. }) | Self::Mixed(arrivals) => arrivals.is_earlier(manifest),
+            Self::All | Self::Earlier(_) | Self::Sources(_) => false,
+        }
+    }
+
+    pub(super) fn share_of(&self, path: &str, manifest: &str) -> Result<Share> {
+        let all_if = |is_in: bool| if is_in { Share::All } else { Share::None };
+        Ok(match self {
+            Self::All => Share::All,
+            Self::Arrived(since) => since.new_share_of(path)?,
+            Self::Earlier(since) => match since.new_share_of(path)? {
+                Share::None => Share::All,
+                Share::Some(choice) => Share::Some(choice.inverted()),
+                Share::All => Share::None,
+            },
+            Self::Mixed(arrivals) => all_if(arrivals.age_of(path) == Age::Mixed),
+            // The manifests are those of several snapshots, so two of them may list a file.
+            Self::Sources(arrivals) => all_if(arrivals.sources.get(path).is_some_and(|own| own.path == manifest)),
+        })
+    }
+}
+
+impl Since {
     pub(super) fn rows(&self) -> u64 {
-        self.files.values().filter(|(age, _)| *age == Age::Arrived).fold(0, |sum, (_, rows)| sum.saturating_add(*rows))
+        let chosen = self.new_rows.iter().flat_map(|files| files.values()).map(|choice| choice.rows(u64::MAX));
+        chosen.fold(self.arrivals.rows(), u64::saturating_add)
     }
 
-    /// A file that a commit adds may hold the rows of those that it removes from the same partition, or from a
-    /// partition of another spec.
-    fn apply(&mut self, commit: &Snapshot, removed: HashMap<String, File>, added: HashMap<String, File>) {
-        let join = |a: Age, b: Age| if a == b { a } else { Age::Mixed(commit.id) };
-        let mut by_partition = HashMap::new();
-        let mut by_spec = HashMap::new();
-        for (path, file) in removed {
-            let age = self.files.remove(&path).map_or(Age::Earlier, |(age, _)| age);
-            by_partition.entry(file.partition).and_modify(|known| *known = join(*known, age)).or_insert(age);
-            by_spec.entry(file.spec_id).and_modify(|known| *known = join(*known, age)).or_insert(age);
-        }
-        let replaces_partitions = commit.summary.get("replace-partitions").is_some_and(|value| value == "true");
-        for (path, file) in added {
-            let other_specs = by_spec.iter().filter(|(spec, _)| **spec != file.spec_id).map(|(_, age)| age);
-            let sources = by_partition.get(&file.partition).into_iter().chain(other_specs).copied().reduce(join);
-            let age = match commit.operation() {
-                Some("replace" | "delete") => sources.or_else(|| by_spec.values().copied().reduce(join)),
-                _ if replaces_partitions => Some(Age::Arrived),
-                _ => Some(sources.map_or(Age::Arrived, |sources| join(sources, Age::Arrived))),
-            };
-            self.files.insert(path, (age.unwrap_or(Age::Mixed(commit.id)), file.records));
-        }
+    fn new_share_of(&self, path: &str) -> Result<Share> {
+        Ok(match self.arrivals.age_of(path) {
+            Age::Earlier => Share::None,
+            Age::Arrived => Share::All,
+            Age::Mixed => {
+                let new_rows = self.new_rows.as_ref().context(|| "the rewritten files have not been compared")?;
+                new_rows.get(path).cloned().map_or(Share::None, Share::Some)
+            }
+        })
     }
-}
-
-/// From `since` to the snapshot that is scanned.
-fn commits(table: &Opened, since: i64) -> Result<Vec<Snapshot>> {
-    let metadata = &table.table.metadata;
-    let ancestry: Vec<&Snapshot> = table.snapshot.iter().flat_map(|head| metadata.ancestry(head)).collect();
-    if let Some(index) = ancestry.iter().position(|commit| commit.id == since) {
-        return Ok(ancestry[..=index].iter().rev().map(|commit| (*commit).clone()).collect());
-    }
-    // Some writers erase the id of an expired parent, so a history that was cut can look whole.
-    let cause = match metadata.snapshot(since) {
-        None => "has expired or never existed",
-        Some(_) => "is no ancestor of the one that is scanned, or the history between them has expired",
-    };
-    Err(Error::new(format!(
-        "--since: snapshot {since} of {} {cause}, so what arrived after it is unknown; name an ancestor, or scan \
-         without --since",
-        table.name
-    )))
-}
-
-/// The live files of the manifests that `list` has and `other` has not.
-async fn files_of(table: &Arc<Opened>, list: &[ManifestFile], other: &[ManifestFile]) -> Result<HashMap<String, File>> {
-    let shared: HashSet<&String> = other.iter().map(|file| &file.path).collect();
-    let own: Vec<ManifestFile> = list.iter().filter(|file| !shared.contains(&file.path)).cloned().collect();
-    let read = |file| read_manifest(table.clone(), file, Wanted { stats: Vec::new(), deleted: false }, Ok);
-    let mut manifests = stream::iter(own).map(read).buffered(MANIFESTS_AHEAD).boxed();
-    let mut files = HashMap::new();
-    while let Some(Manifest { spec_id, entries, .. }) = manifests.try_next().await? {
-        for entry in entries {
-            let partition = partition_id(&table.table.metadata.specs[&spec_id], &entry.partition);
-            files.insert(entry.path, File { spec_id, partition, records: entry.records });
-        }
-    }
-    Ok(files)
 }
