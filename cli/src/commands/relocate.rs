@@ -1,15 +1,18 @@
 //! `icegauge relocate`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
-use icegauge_care::relocate::{Outcome, Profile, Request, Tally, relocate};
+use icegauge_care::relocate::{Outcome, Request, Scan, Tally, relocate};
 use icegauge_catalog::Catalogs;
-use icegauge_common::report::Report;
 use icegauge_common::words::{bytes, counted};
-use icegauge_common::{Context, Error, Result, location, request};
+use icegauge_common::{Context, Error, Result, location};
 use icegauge_report::inert;
-use icegauge_session::Session;
+use icegauge_scan::Reader;
+use icegauge_scan::digest::{Sum, sum_of};
+use icegauge_scan::plan::{Opened, Plan};
+use icegauge_scan::split::Reading;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::options::{BudgetOptions, CareOptions, Format};
@@ -87,7 +90,7 @@ impl Relocate {
         progress.enable_steady_tick(Duration::from_millis(100));
         let budget = self.budget;
         let mut outcome =
-            relocate(&request, &progress, |asked| profile(asked, budget.clone(), progress.clone())).await?;
+            relocate(&request, &progress, |asked| digest(asked, budget.clone(), progress.clone())).await?;
         progress.finish_and_clear();
         match (&self.register, &source.name) {
             (Some(name), _) if !outcome.dry_run => {
@@ -105,10 +108,15 @@ impl Relocate {
     }
 }
 
-async fn profile(asked: Profile, budget: BudgetOptions, progress: ProgressBar) -> Result<Report> {
-    let session = Session::local(budget.budget()?, Catalogs::with_access(asked.access))?;
-    let request = request::Request { table: asked.metadata_file, maps: asked.maps, ..Default::default() };
-    Ok(session.with_observer(crate::progress::shown_on(progress)).run(&request).await?.report)
+async fn digest(asked: Scan, budget: BudgetOptions, progress: ProgressBar) -> Result<Sum> {
+    let reader = Reader::new(budget.budget()?)?;
+    let source = Catalogs::with_access(asked.access).find(&asked.metadata_file, &location::absolute(".")?).await?;
+    let mut table = Opened::new(source, None, None, &asked.maps, &Default::default()).await?;
+    table.memory = reader.memory.clone();
+    let reading = Reading::of(&table.table);
+    let plan = Plan::new(Arc::new(table), reading, None).await?;
+    progress.set_length(plan.rows_expected());
+    sum_of(&plan, &reader, move |rows| progress.set_position(rows)).await
 }
 
 /// Some engines take a bare path to be on their cluster's file system, so `file://` stays if it was typed.
@@ -135,13 +143,13 @@ fn text(outcome: &Outcome) -> String {
     lines.push(match outcome.verified_rows {
         Some(rows) if !outcome.changed => {
             format!(
-                "The profile of {} is the source's. It needs no new metadata file. The current one is:",
+                "The digest of {} is the source's. It needs no new metadata file. The current one is:",
                 counted(rows, "row")
             )
         }
         _ if !outcome.changed => "It needs no new metadata file. The current one is:".into(),
         _ if outcome.dry_run => "Nothing was written. The new metadata file would be:".into(),
-        Some(rows) => format!("Every file is in place, and the profile of {} is unchanged.", counted(rows, "row")),
+        Some(rows) => format!("Every file is in place, and the digest of {} is unchanged.", counted(rows, "row")),
         None => "Every file is in place. The rows were not compared.".into(),
     });
     lines.push(outcome.metadata_file.clone());

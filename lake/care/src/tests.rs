@@ -3,20 +3,22 @@
 use std::path::Path;
 
 use icegauge_common::health::{FindingKind, Health};
-use icegauge_common::report::Report;
 use icegauge_common::{Result, location};
+use icegauge_scan::digest::Sum;
 use icegauge_storage::{Access, Storage};
 use indicatif::ProgressBar;
 
 use crate::health;
-use crate::relocate::{Outcome, Profile, Request, relocate};
+use crate::relocate::{Outcome, Request, Scan, relocate};
+
+const ONE_ROW: Sum = Sum { rows: 1, digest: 7 };
 
 fn fixture(name: &str) -> String {
     location::absolute(&format!("{}/../../tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// `rows` stands in for the scans, by the metadata file that each is asked to read.
-async fn copy(table: &str, to: &Path, rows: impl Fn(&str) -> Result<u64>) -> Result<Outcome> {
+/// `sum` stands in for the scans, by the metadata file that each is asked to read.
+async fn copy(table: &str, to: &Path, sum: impl Fn(&str) -> Sum) -> Result<Outcome> {
     let request = Request {
         table: table.into(),
         access: Access::default(),
@@ -30,9 +32,7 @@ async fn copy(table: &str, to: &Path, rows: impl Fn(&str) -> Result<u64>) -> Res
         dry_run: false,
         parallel: 4,
     };
-    let scan = |asked: Profile| {
-        std::future::ready(rows(&asked.metadata_file).map(|rows| Report { rows, ..Report::default() }))
-    };
+    let scan = |asked: Scan| std::future::ready(Ok(sum(&asked.metadata_file)));
     relocate(&request, &ProgressBar::hidden(), scan).await
 }
 
@@ -46,7 +46,7 @@ async fn a_copy_is_sound_and_a_second_run_only_restores_what_it_lost() {
     for name in ["deletes_parquet", "deletes_orc", "deletes_avro", "deletion_vectors", "evolution"] {
         let table = fixture(name);
         let folder = tempfile::tempdir().unwrap();
-        let first = copy(&table, folder.path(), |_| Ok(1)).await.unwrap();
+        let first = copy(&table, folder.path(), |_| ONE_ROW).await.unwrap();
         let (before, after) = (check(&table).await.unwrap(), check(&first.to).await.unwrap());
         let is_upkeep = |kind| matches!(kind, FindingKind::SmallFiles | FindingKind::DeleteDebt);
         assert_eq!(before.findings[0].kind, FindingKind::StalePaths);
@@ -54,12 +54,12 @@ async fn a_copy_is_sound_and_a_second_run_only_restores_what_it_lost() {
         assert_eq!((after.snapshots, after.files.records), (before.snapshots, before.files.records));
         assert_eq!(after.files.delete_records, before.files.delete_records);
 
-        let again = copy(&table, folder.path(), |_| Ok(1)).await.unwrap();
+        let again = copy(&table, folder.path(), |_| ONE_ROW).await.unwrap();
         assert_eq!((again.changed, again.present.files), (false, first.copied.files + first.rewritten.files));
 
         std::fs::remove_dir_all(folder.path().join("data")).unwrap();
         assert_eq!(check(&first.to).await.unwrap().findings[0].kind, FindingKind::MissingFiles);
-        let restored = copy(&table, folder.path(), |_| Ok(1)).await.unwrap();
+        let restored = copy(&table, folder.path(), |_| ONE_ROW).await.unwrap();
         assert_eq!((restored.metadata_file, restored.verified_rows), (first.metadata_file, Some(1)));
         assert_eq!(check(&first.to).await.unwrap().findings, after.findings);
     }
@@ -69,7 +69,13 @@ async fn a_copy_is_sound_and_a_second_run_only_restores_what_it_lost() {
 async fn a_copy_with_other_rows_is_not_committed() {
     let table = fixture("deletes_parquet");
     let folder = tempfile::tempdir().unwrap();
-    let error = copy(&table, folder.path(), |file| Ok(if file.starts_with(&table) { 40 } else { 41 })).await;
-    assert!(error.unwrap_err().message.ends_with("differs in its rows: 40 before and 41 after"));
-    assert!(check(folder.path().to_str().unwrap()).await.unwrap_err().is_not_found());
+    let before = Sum { rows: 40, digest: 7 };
+    for (after, cause) in [
+        (Sum { rows: 41, ..before }, "differs in its rows: 40 before and 41 after"),
+        (Sum { digest: 8, ..before }, "differs in the values of its 40 rows"),
+    ] {
+        let error = copy(&table, folder.path(), |file| if file.starts_with(&table) { before } else { after }).await;
+        assert!(error.unwrap_err().message.ends_with(cause));
+        assert!(check(folder.path().to_str().unwrap()).await.unwrap_err().is_not_found());
+    }
 }

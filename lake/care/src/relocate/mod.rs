@@ -22,8 +22,8 @@ mod versions;
 
 use std::sync::Arc;
 
-use icegauge_common::report::Report;
 use icegauge_common::{Result, location};
+use icegauge_scan::digest::Sum;
 use icegauge_storage::{Access, Storage};
 use icegauge_table::{Table, locate};
 use indicatif::ProgressBar;
@@ -48,7 +48,7 @@ pub struct Request {
     pub for_catalog: bool,
     /// A catalog chose the source's metadata file, so a later one beside it is a failed commit.
     pub from_catalog: bool,
-    /// Compare the profiles of the current snapshot before and after.
+    /// Compare the digest of the current snapshot's rows before and after.
     pub scan: bool,
     pub dry_run: bool,
     /// How many files are in flight at once.
@@ -72,7 +72,7 @@ pub struct Outcome {
     pub rewritten: Tally,
     /// Of either kind, and at their new paths already.
     pub present: Tally,
-    /// The rows of the current snapshot, if it was scanned and its profile is unchanged.
+    /// The rows of the current snapshot, if they were read and their digest is unchanged.
     pub verified_rows: Option<u64>,
     pub notes: Vec<String>,
 }
@@ -83,8 +83,8 @@ pub struct Tally {
     pub bytes: u64,
 }
 
-/// A scan that the caller is asked for: the profile of the current snapshot.
-pub struct Profile {
+/// A scan that the caller is asked for: the digest of the current snapshot's rows.
+pub struct Scan {
     pub metadata_file: String,
     pub access: Access,
     pub maps: Vec<(String, String)>,
@@ -99,10 +99,10 @@ struct Job<'a> {
     progress: &'a ProgressBar,
 }
 
-pub async fn relocate<F: Future<Output = Result<Report>>>(
+pub async fn relocate<F: Future<Output = Result<Sum>>>(
     request: &Request,
     progress: &ProgressBar,
-    scan: impl Fn(Profile) -> F,
+    scan: impl Fn(Scan) -> F,
 ) -> Result<Outcome> {
     let source = Storage::new(request.access.clone());
     let current = locate::current(&source, &request.table).await?;
