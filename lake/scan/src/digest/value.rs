@@ -109,7 +109,8 @@ impl Seed {
     /// A list, from its elements' digests in their order.
     pub(super) fn list(self, elements: impl IntoIterator<Item = Digest>) -> Digest {
         // Digests are evenly spread, but for that of a null, so no position makes one element look like another.
-        let placed = |(element, position): (Digest, u128)| self.hash(Kind::Element, &(element ^ position).to_le_bytes());
+        let placed =
+            |(element, position): (Digest, u128)| self.hash(Kind::Element, &(element ^ position).to_le_bytes());
         self.nested(elements.into_iter().zip(0..).map(placed).fold(0, Digest::wrapping_add))
     }
 

@@ -36,7 +36,7 @@ impl Plan {
             size,
             records,
             sequence_number,
-            snapshot_id: _,
+            snapshot_id,
             partition,
             constants,
             own_deletes,
@@ -46,7 +46,7 @@ impl Plan {
         } = &**file;
         let shared = delete_sets.iter().map(|set| self.inner.deletes.reaching(*set, *sequence_number));
         let deletes = unordered(own_deletes.iter().map(fingerprint).chain(shared));
-        let recorded = (path, format, size, records, sequence_number, partition, constants);
+        let recorded = (path, format, size, records, sequence_number, snapshot_id, partition, constants);
         SplitId {
             slot: fingerprint(&(path, range)) as u64,
             version: in_store.version,
