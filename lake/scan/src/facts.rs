@@ -15,6 +15,9 @@ pub struct Facts {
     pub warnings: BTreeMap<Warning, (u64, String)>,
     /// Each by name, since any number of tasks may read one delete file.
     pub delete_warnings: BTreeSet<(Warning, String)>,
+    /// What was odd about plain files when they were opened, in words. Only the coordinator has any.
+    #[serde(skip)]
+    pub remarks: BTreeSet<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -43,6 +46,7 @@ impl Facts {
             *self.rows.entry(partition).or_default() += rows;
         }
         self.delete_warnings.extend(other.delete_warnings);
+        self.remarks.extend(other.remarks);
         for (warning, (files, first)) in other.warnings {
             let known = self.warnings.entry(warning).or_insert_with(|| (0, first.clone()));
             *known = (known.0 + files, first.min(std::mem::take(&mut known.1)));
@@ -66,6 +70,6 @@ impl Facts {
         };
         let mut all = Self { warnings: self.warnings.clone(), ..Self::default() };
         self.delete_warnings.iter().for_each(|(warning, file)| all.note(*warning, file));
-        all.warnings.iter().map(describe).collect()
+        all.warnings.iter().map(describe).chain(self.remarks.iter().cloned()).collect()
     }
 }

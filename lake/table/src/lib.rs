@@ -5,8 +5,10 @@
 //! - [`manifest`] reads manifest lists and manifests by field id.
 //! - [`avro`] is the container format of manifests and of Avro data files.
 //! - [`partition`] has partition specs and their transforms.
+//! - [`files`] lets plain data files stand in for a table.
 
 pub mod avro;
+pub mod files;
 pub mod locate;
 pub mod manifest;
 pub mod metadata;

@@ -7,6 +7,7 @@ use icegauge_common::schema::Schema;
 use icegauge_common::{Context, Error, ErrorKind, Result, near_match};
 use icegauge_storage::{Resolver, Storage};
 
+use crate::files::Files;
 use crate::locate::{self, Current};
 use crate::manifest::{self, Manifest, ManifestFile, Wanted};
 use crate::metadata::{Manifests, Metadata, Snapshot};
@@ -16,6 +17,8 @@ pub struct Table {
     /// Where the metadata file was read.
     pub metadata_file: String,
     pub resolver: Resolver,
+    /// `None` for an Iceberg table.
+    pub(crate) files: Option<Files>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -44,7 +47,20 @@ impl Table {
         let metadata = Metadata::from_json(&current.json).context(|| &current.location)?;
         let moved_to = moved_to(&metadata, location::split(&current.location).0).filter(|_| !current.is_at_home);
         let resolver = Resolver { recorded: metadata.location.clone(), moved_to, maps: maps.to_vec() };
-        Ok(Self { metadata, metadata_file: current.location.clone(), resolver })
+        Ok(Self { metadata, metadata_file: current.location.clone(), resolver, files: None })
+    }
+
+    /// Whether it is plain files, which have no commits.
+    pub fn is_files(&self) -> bool {
+        self.files.is_some()
+    }
+
+    /// Refuses plain files. `what` is the option or command that needs a table's commits.
+    pub fn require_commits(&self, what: &str) -> Result<()> {
+        if self.is_files() {
+            return Err(Error::new(format!("{what} needs an Iceberg table, and plain files have no commits")));
+        }
+        Ok(())
     }
 
     /// The name of its folder.

@@ -136,7 +136,7 @@ pub async fn open_file(
         Format::Parquet => parquet::open(&file, data_file.size, range).await,
         Format::Orc => orc::open(&file, data_file.size, range).await,
         Format::Avro => avro::open(&file, data_file).await,
-        Format::Puffin => Err(Error::new("a Puffin file holds no rows")),
+        Format::Puffin | Format::Csv | Format::JsonLines => Err(Error::new("a Puffin file holds no rows")),
     };
     let contents = contents.map_err(|error| error.in_file(&file.location))?;
     let layout = Layout::new(contents.columns, mapping.map(|mapping| mapping.names.as_slice()));

@@ -1,5 +1,7 @@
 //! A manifest's entries: its data files or delete files.
 
+use std::sync::Arc;
+
 use icegauge_common::schema::FieldId;
 use icegauge_common::value::Value;
 use icegauge_common::{Context, Error, Result};
@@ -7,6 +9,7 @@ use icegauge_common::{Context, Error, Result};
 use super::ids::entry;
 use super::{ManifestFile, datum, fixed};
 use crate::avro::{AvroField, AvroType, Cursor, Header};
+use crate::files::PlainFile;
 use crate::manifest::Format;
 use crate::metadata::Metadata;
 use crate::partition::PartitionSpec;
@@ -67,6 +70,8 @@ pub struct ManifestEntry {
     pub content_size: Option<u64>,
     /// One for each of [`Wanted::stats`].
     pub stats: Vec<ColumnStats>,
+    /// `None` in an Iceberg table.
+    pub plain: Option<Arc<PlainFile>>,
 }
 
 /// What is missing is unknown, never zero.

@@ -17,6 +17,9 @@ pub enum Format {
     Orc,
     Avro,
     Puffin,
+    /// These two are never found in an Iceberg table.
+    Csv,
+    JsonLines,
 }
 
 impl FromStr for Format {
