@@ -7,12 +7,13 @@ mod tables;
 use async_trait::async_trait;
 use icegauge_proto::jobs_server::Jobs;
 use icegauge_proto::{Job, JobId, JobList, ListRequest, Report, SubmitRequest, WorkerList};
+use serde::de::DeserializeOwned;
 use tonic::{Request, Response, Status};
 
 pub use self::scan::to_scan;
 use crate::coordinator::Node;
 use crate::flight::{Answer, Answers};
-use crate::jobs::Handle;
+use crate::jobs::{Handle, status};
 use crate::tokens::{Caller, Role};
 
 /// A request is mostly its rules file.
@@ -23,6 +24,12 @@ pub struct Api(pub Node);
 
 fn caller<T>(request: &Request<T>) -> Answer<Caller> {
     request.extensions().get().cloned().ok_or_else(|| Status::unauthenticated("the call did not pass the gate"))
+}
+
+fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Answer<T> {
+    let refuse =
+        |error| Status::invalid_argument(status(icegauge_common::Error::caused_by(error).within(what)).message());
+    serde_json::from_slice(json).map_err(refuse)
 }
 
 impl Api {
@@ -38,7 +45,7 @@ impl Jobs for Api {
     async fn submit(&self, request: Request<SubmitRequest>) -> Answer<Response<Job>> {
         let (caller, SubmitRequest { scan, id }) = (caller(&request)?, request.into_inner());
         let id = Some(id.as_str()).filter(|id| !id.is_empty());
-        let job = self.0.jobs()?.submit(&caller, id, scan::to_request(scan.unwrap_or_default())).await?;
+        let job = self.0.jobs()?.submit(&caller, id, scan::to_request(scan.unwrap_or_default())?).await?;
         Ok(job.describe().into())
     }
 

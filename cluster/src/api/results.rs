@@ -10,12 +10,11 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use tonic::{Request, Status};
 
 use super::tables::Table;
-use super::{Api, caller};
+use super::{Api, caller, parse};
 use crate::flight::{self, Answer, Answers, Flights};
 use crate::jobs::status;
 
@@ -43,12 +42,6 @@ enum Kind {
 #[serde(deny_unknown_fields)]
 struct Named {
     job: String,
-}
-
-fn parse<T: DeserializeOwned>(what: &str, json: &[u8]) -> Answer<T> {
-    let refuse =
-        |error| Status::invalid_argument(status(icegauge_common::Error::caused_by(error).within(what)).message());
-    serde_json::from_slice(json).map_err(refuse)
 }
 
 #[async_trait]

@@ -1,11 +1,29 @@
 //! A request as a protobuf message, and back.
 
+use icegauge_common::csv::CsvOptions;
 use icegauge_common::history::ProjectEntry;
+use icegauge_common::report::Severity;
 use icegauge_common::request::Request;
 use icegauge_proto::{PathMap, Scan};
+use tonic::Status;
 
-pub fn to_request(scan: Scan) -> Request {
-    Request {
+use super::parse;
+use crate::flight::Answer;
+
+pub fn to_request(scan: Scan) -> Answer<Request> {
+    let severity = |number| match icegauge_proto::Severity::try_from(number) {
+        Ok(icegauge_proto::Severity::Error) => Ok(Severity::Error),
+        Ok(icegauge_proto::Severity::Warn) => Ok(Severity::Warn),
+        _ => Err(Status::invalid_argument("`watch` must be SEVERITY_ERROR or SEVERITY_WARN")),
+    };
+    Ok(Request {
+        watch: scan.watch.map(severity).transpose()?,
+        compare: scan.compare.map(|json| parse("`compare`", json.as_bytes())).transpose()?,
+        csv: CsvOptions { delimiter: scan.csv_delimiter, null: scan.csv_null },
+        commits: scan.commits,
+        explain: scan.explain,
+        more_rules_files: scan.more_rules_files,
+        rules_texts: scan.rules_texts,
         maps: scan.maps.into_iter().map(|map| (map.from, map.to)).collect(),
         reference: scan.r#ref,
         filter: scan.r#where,
@@ -36,12 +54,23 @@ pub fn to_request(scan: Scan) -> Request {
             name,
             table,
         }),
-        ..Request::default()
-    }
+    })
 }
 
 pub fn to_scan(request: Request) -> Scan {
+    let severity = |severity| match severity {
+        Severity::Error => icegauge_proto::Severity::Error.into(),
+        Severity::Warn => icegauge_proto::Severity::Warn.into(),
+    };
     Scan {
+        watch: request.watch.map(severity),
+        compare: request.compare.map(|it| serde_json::to_string(&it).expect("a comparison is JSON")),
+        csv_delimiter: request.csv.delimiter,
+        csv_null: request.csv.null,
+        commits: request.commits,
+        explain: request.explain,
+        more_rules_files: request.more_rules_files,
+        rules_texts: request.rules_texts,
         maps: request.maps.into_iter().map(|(from, to)| PathMap { from, to }).collect(),
         r#ref: request.reference,
         r#where: request.filter,

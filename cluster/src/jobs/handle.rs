@@ -110,6 +110,7 @@ impl Handle {
             }
         };
         job.set_state(state);
+        job.set_kind(record.kind.into());
         job
     }
 

@@ -27,7 +27,7 @@ use uuid::Uuid;
 pub use self::handle::Handle;
 use self::handle::TrackedJob;
 use self::probation::Probation;
-use self::record::{RECORD_VERSION, Record};
+use self::record::{Kind, RECORD_VERSION, Record};
 pub(crate) use self::store::{FolderLedger, Ledger, Store};
 use crate::blame::Blame;
 use crate::flight::Answer;
@@ -118,6 +118,7 @@ impl Registry {
             id: id.clone(),
             table: request.table.clone(),
             is_query: request.sql.is_some(),
+            kind: Kind::of(&request),
             owner: caller.name.clone(),
             scope: caller.scope.clone(),
             tables,

@@ -3,7 +3,9 @@
 use chrono::{DateTime, Utc};
 use icegauge_common::footprint::Footprint;
 use icegauge_common::report::Status;
+use icegauge_common::request::Request;
 use icegauge_coordinator::Pins;
+use icegauge_proto::job;
 use serde::{Deserialize, Serialize};
 
 use crate::tokens::{Caller, Scope};
@@ -18,6 +20,9 @@ pub struct Record {
     /// As it was typed.
     pub table: String,
     pub is_query: bool,
+    /// In an older record, only `is_query` tells.
+    #[serde(default)]
+    pub kind: Kind,
     pub owner: String,
     /// The owner's, which a resumed run keeps to.
     pub scope: Scope,
@@ -41,6 +46,49 @@ pub struct Record {
     pub alarm: Option<Alarm>,
     pub submitted_at: DateTime<Utc>,
     pub ended: Option<(DateTime<Utc>, End)>,
+}
+
+/// What a job is for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Scan,
+    Query,
+    DryRun,
+    Comparison,
+    Commits,
+    Anomalies,
+    /// Any other scan that stays out of the history.
+    Profile,
+}
+
+impl Kind {
+    pub fn of(request: &Request) -> Self {
+        match request {
+            Request { compare: Some(_), .. } => Self::Comparison,
+            Request { commits: true, .. } => Self::Commits,
+            Request { sql: Some(_), .. } => Self::Query,
+            Request { dry_run: true, .. } => Self::DryRun,
+            Request { unrecorded: false, .. } => Self::Scan,
+            Request { rules: Some(_), .. } | Request { watch: Some(_), .. } => Self::Anomalies,
+            Request { .. } => Self::Profile,
+        }
+    }
+}
+
+impl From<Kind> for job::Kind {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Scan => Self::Scan,
+            Kind::Query => Self::Query,
+            Kind::DryRun => Self::DryRun,
+            Kind::Comparison => Self::Comparison,
+            Kind::Commits => Self::Commits,
+            Kind::Anomalies => Self::Anomalies,
+            Kind::Profile => Self::Profile,
+        }
+    }
 }
 
 /// Whether the job was the only one that ran when the alarm was raised.
@@ -73,7 +121,8 @@ impl Record {
     /// `None` if it is damaged, or of a later version.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
         let record: Self = serde_json::from_slice(bytes).ok()?;
-        (1..=RECORD_VERSION).contains(&record.version).then_some(Self { version: RECORD_VERSION, ..record })
+        let kind = if record.is_query { Kind::Query } else { record.kind };
+        (1..=RECORD_VERSION).contains(&record.version).then_some(Self { version: RECORD_VERSION, kind, ..record })
     }
 
     /// A caller sees a job only if it may touch every table in it. Until one is opened, that is not known.
@@ -89,7 +138,6 @@ impl Record {
 
 #[cfg(test)]
 mod tests {
-    use icegauge_common::request::Request;
     use icegauge_golden::{Layout, assert_pinned};
 
     use super::*;

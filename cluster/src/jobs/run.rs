@@ -94,7 +94,7 @@ impl Handle {
         shared.probation.admit(&record.id).await;
         let _turn = shared.turns.acquire().await.map_err(Error::caused_by)?;
         let scheduler = &shared.coordinator.scheduler;
-        if !request.dry_run {
+        if !request.dry_run && !request.commits {
             scheduler.staffed().await;
         }
         if record.resumed > 0 {
