@@ -1,6 +1,7 @@
 //! One request at work, as those who wait for it see it.
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -27,6 +28,8 @@ use crate::{Coordinator, judge};
 
 /// Planning recurses over SQL.
 const STACK_BYTES: usize = 16 << 20;
+/// A part keeps back its first forecast divided by this.
+const RESERVE: u64 = 10;
 
 pub type MayRead = Arc<dyn Fn(&Source) -> Result<()> + Send + Sync>;
 pub type MayKnow = Arc<dyn Fn(&str) -> Result<()> + Send + Sync>;
@@ -44,6 +47,8 @@ pub struct Job {
     pub may_know: MayKnow,
     pub(crate) queue: Queue,
     pub(crate) live: Arc<Mutex<Live>>,
+    /// Which of the job's parts this is, if it is not the whole.
+    part: Option<usize>,
 }
 
 #[derive(Default)]
@@ -60,12 +65,38 @@ pub(crate) struct Live {
     pub spools: Vec<Spool>,
     pub marking: Marking,
     pub result_stream: Option<mpsc::Sender<RecordBatch>>,
+    /// Of all its passes together, but for those of its parts.
     pub rows_expected: u64,
     /// Of stored partials, which no task reports.
     pub rows_reused: u64,
+    parts: Vec<Forecast>,
+    pace: Pace,
 }
 
-/// Both figures count deleted rows too. The second comes from the manifest list, so it is only a guide.
+/// Work whose size comes to light only as it goes, such as a key check. Its tasks are run through the job that it
+/// derefs to, and it has ended when it is dropped.
+pub(crate) struct Part(Job);
+
+/// A part's work, in rows.
+struct Forecast {
+    queue: Queue,
+    /// Of work that no task reports.
+    counted: u64,
+    /// How much will have been done when its present step ends.
+    until: u64,
+    /// What is taken to be left even then, since another step may follow.
+    reserve: u64,
+}
+
+/// The share of the work that is done. When more work turns up it slows down, and never goes back.
+#[derive(Default)]
+struct Pace {
+    done: u64,
+    share: f64,
+}
+
+/// Both figures count deleted rows too. The second comes from the manifest list, so it is only a guide. Each of several
+/// passes over the rows counts as a share of them.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Progress {
     pub rows_read: u64,
@@ -81,6 +112,7 @@ impl Job {
             may_know: Arc::new(|_| Ok(())),
             queue,
             live: Arc::default(),
+            part: None,
         }
     }
 
@@ -125,9 +157,40 @@ impl Job {
     }
 
     pub fn progress(&self) -> Progress {
-        let live = self.live.lock();
-        let rows_read = self.queue.rows_read() + live.rows_reused;
-        Progress { rows_read, rows_expected: live.rows_expected.max(rows_read) }
+        let mut live = self.live.lock();
+        let read = self.queue.rows_read() + live.rows_reused;
+        let rows = live.run.as_ref().map(|run| run.plan.rows_expected()).filter(|rows| *rows > 0);
+        let rows = rows.unwrap_or(live.rows_expected);
+        if rows == 0 {
+            return Progress { rows_read: read, rows_expected: read };
+        }
+        let done = live.parts.iter().map(Forecast::done).fold(read, u64::saturating_add);
+        let left =
+            live.parts.iter().map(Forecast::left).fold(live.rows_expected.saturating_sub(read), u64::saturating_add);
+        Progress { rows_read: (live.pace.advance(done, left) * rows as f64).round() as u64, rows_expected: rows }
+    }
+
+    /// Sets aside some of the job's progress for work on about this many rows.
+    pub(crate) fn part(&self, rows: u64) -> Part {
+        let (queue, mut live) = (self.queue.counted_apart(), self.live.lock());
+        live.parts.push(Forecast { queue: queue.clone(), counted: 0, until: rows, reserve: rows / RESERVE });
+        Part(Self { queue, part: Some(live.parts.len() - 1), ..self.clone() })
+    }
+
+    /// Says that a part's next step is on about this many rows.
+    pub(crate) fn expect_rows(&self, rows: u64) {
+        self.revise(|part| part.until = part.done().saturating_add(rows));
+    }
+
+    /// Counts a part's work that no task has reported.
+    pub(crate) fn count_rows(&self, rows: u64) {
+        self.revise(|part| part.counted += rows);
+    }
+
+    fn revise(&self, change: impl FnOnce(&mut Forecast)) {
+        if let Some(part) = self.part {
+            change(&mut self.live.lock().parts[part]);
+        }
     }
 
     /// The figures of the partials that have been merged so far.
@@ -171,5 +234,65 @@ impl Job {
     /// Makes the run open these metadata files, whatever has been committed since.
     pub fn pin(&self, pins: Pins) {
         self.live.lock().pins.extend(pins);
+    }
+}
+
+impl Deref for Part {
+    type Target = Job;
+
+    fn deref(&self) -> &Job {
+        &self.0
+    }
+}
+
+impl Drop for Part {
+    fn drop(&mut self) {
+        self.0.revise(|part| (part.until, part.reserve) = (0, 0));
+    }
+}
+
+impl Forecast {
+    fn done(&self) -> u64 {
+        self.queue.rows_read().saturating_add(self.counted)
+    }
+
+    fn left(&self) -> u64 {
+        self.until.saturating_sub(self.done()).saturating_add(self.reserve)
+    }
+}
+
+impl Pace {
+    /// What is left of the whole is spread evenly over the work that is now known to be left.
+    fn advance(&mut self, done: u64, left: u64) -> f64 {
+        if done > self.done {
+            let step = (done - self.done) as f64;
+            self.share += (1.0 - self.share) * step / (step + left as f64);
+            self.done = done;
+        }
+        self.share
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::scheduler::Scheduler;
+
+    #[test]
+    fn progress_slows_down_for_work_that_turns_up_and_ends_with_the_last_part() {
+        let job = Job::new("", Scheduler::new().job(""));
+        job.live.lock().rows_expected = 2100;
+        let keys = job.part(1000);
+        job.live.lock().rows_reused = 1600;
+        assert_eq!(job.progress(), Progress { rows_read: 1050, rows_expected: 2100 });
+        keys.expect_rows(1500);
+        assert_eq!(job.progress().rows_read, 1050);
+        job.live.lock().rows_reused = 2100;
+        assert_eq!(job.progress().rows_read, 1300);
+        keys.count_rows(1500);
+        assert_eq!(job.progress().rows_read, 2050);
+        keys.count_rows(1);
+        drop(keys);
+        assert_eq!(job.progress().rows_read, 2100);
     }
 }
