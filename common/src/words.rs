@@ -52,13 +52,7 @@ pub fn share(part: u64, whole: u64) -> String {
 
 /// Six significant digits, or all of a whole part that has more.
 pub fn number(value: f64) -> String {
-    let rounded: f64 = format!("{value:.5e}").parse().unwrap_or(value);
-    match value.abs() {
-        0.0 => "0".into(),
-        1e-4..1e5 => rounded.to_string(),
-        1e5..1e15 => format!("{value:.0}"),
-        _ => format!("{rounded:e}"),
-    }
+    Digits::USUAL.number(value)
 }
 
 /// `2026-03-01 14:05 UTC`
@@ -91,13 +85,76 @@ pub fn value(value: &Json) -> String {
 
 /// A figure of a profile, with a float rounded only if it is long.
 pub fn figure(figure: &Json) -> String {
-    match figure {
-        Json::Null => "–".into(),
-        Json::Number(float) if float.is_f64() => {
-            let float = float.as_f64().unwrap_or_default();
-            Some(float.to_string()).filter(|exact| exact.len() <= 10).unwrap_or_else(|| number(float))
+    Digits::USUAL.figure(figure)
+}
+
+/// A figure with as many digits as it takes to show on which side it lies of each number in `expected`, which is a
+/// phrase such as `at least 1 and under 5`.
+pub fn figure_against(observed: &Json, expected: &str) -> String {
+    if observed.is_null() {
+        return value(observed);
+    }
+    let limits = expected.split([' ', '(', ')', ',']).map(Json::from).collect_vec();
+    Digits::to_tell_apart(limits.iter().chain([observed]), []).figure(observed)
+}
+
+/// How many significant digits a float is shown with.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Digits(usize);
+
+impl Digits {
+    const USUAL: Self = Self(6);
+    /// The digits beyond these are the noise of arithmetic, as in 0.30000000000000004.
+    const MEANINGFUL: Self = Self(15);
+    const ALL: Self = Self(17);
+
+    /// The fewest, from six up, with which figures and numbers that are read side by side compare as they truly do.
+    pub fn to_tell_apart<'a>(
+        figures: impl IntoIterator<Item = &'a Json>,
+        numbers: impl IntoIterator<Item = f64>,
+    ) -> Self {
+        let read = |text: String| text.parse::<f64>().ok().filter(|number| number.is_finite());
+        let (figures, numbers) = (figures.into_iter().collect_vec(), numbers.into_iter().collect_vec());
+        let is_truthful = |digits: &Self| {
+            let figures = figures.iter().filter_map(|it| read(value(it)).zip(read(digits.figure(it))));
+            let numbers = numbers.iter().filter_map(|it| Some((*it, read(digits.number(*it))?)));
+            let all = figures.chain(numbers).collect_vec();
+            all.iter().tuple_combinations().all(|(a, b)| a.0.partial_cmp(&b.0) == a.1.partial_cmp(&b.1))
+        };
+        (Self::USUAL.0..Self::ALL.0).map(Self).find(is_truthful).unwrap_or(Self::ALL)
+    }
+
+    /// For what was computed, such as a mean. A whole part keeps all its digits.
+    pub fn number(self, value: f64) -> String {
+        let rounded = self.round(value);
+        match value.abs() {
+            0.0 => "0".into(),
+            size @ 1e-4..1e15 if size >= 10f64.powi(self.0 as i32 - 1) => format!("{value:.0}"),
+            1e-4..1e15 => rounded.to_string(),
+            _ => format!("{rounded:e}"),
         }
-        other => value(other),
+    }
+
+    /// For what may be one of the data's values, such as a maximum. A float that someone could have typed stays whole,
+    /// and another never passes for a round number that it is not.
+    pub fn figure(self, figure: &Json) -> String {
+        let float = match figure {
+            Json::Null => return "–".into(),
+            Json::Number(float) if float.is_f64() => float.as_f64().unwrap_or_default(),
+            other => return value(other),
+        };
+        let exact = float.to_string();
+        if exact.len() <= 17 && exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 8) {
+            return exact;
+        }
+        let round = Self(3).round(float);
+        let is_honest = |digits: &Self| digits.round(float) != round || Self::MEANINGFUL.round(float) == round;
+        (self.0..Self::ALL.0).map(Self).find(is_honest).unwrap_or(Self::ALL).number(float)
+    }
+
+    fn round(self, value: f64) -> f64 {
+        // Rounding up the greatest floats would overflow.
+        format!("{value:.*e}", self.0 - 1).parse().ok().filter(|rounded: &f64| rounded.is_finite()).unwrap_or(value)
     }
 }
 
@@ -139,5 +196,31 @@ mod tests {
         assert_eq!(numbers, ["0.3", "-12.6391", "3000280", "1.5e300", "2e-7", "0"]);
         assert_eq!(figure(&i64::MAX.into()), "9223372036854775807");
         assert_eq!([1_234_567.89, 2.0, 1.0 / 3.0].map(|float| figure(&float.into())), ["1234567.89", "2", "0.333333"]);
+    }
+
+    #[test]
+    fn a_figure_never_passes_for_a_round_one() {
+        let floats = [99_999_999.99, -74.006_012_5, 0.999_999_912_345_678_9, 0.1 + 0.2, 99_999_999.99f64.next_up()];
+        let figures = floats.map(|float| figure(&float.into()));
+        assert_eq!(figures, ["99999999.99", "-74.0060125", "0.9999999", "0.3", "99999999.99"]);
+    }
+
+    #[test]
+    fn figures_that_differ_read_differently() {
+        let latitudes = [40.712_801_234_567, 40.712_812_345_678, 40.712_812_987_654].map(Json::from);
+        let digits = Digits::to_tell_apart(&latitudes, []);
+        assert_eq!(latitudes.map(|it| digits.figure(&it)), ["40.712801", "40.712812", "40.712813"]);
+        for max in [Json::from(99_999_999.99), Json::from("99999999.99")] {
+            assert_eq!(Digits::to_tell_apart([&max], [99_999_999.99]).number(99_999_999.99), "99999999.99");
+        }
+        assert_eq!(Digits::to_tell_apart([&Json::from(1.0 / 3.0)], [1.0 / 3.0]), Digits::USUAL);
+    }
+
+    #[test]
+    fn a_figure_is_shown_on_its_own_side_of_its_limits() {
+        assert_eq!(figure_against(&12.639_070_257_304_708.into(), "at most 10"), "12.6391");
+        assert_eq!(figure_against(&12.639_070_257_304_708.into(), "at least 12.6391"), "12.63907");
+        assert_eq!(figure_against(&(0.1 + 0.2).into(), "over 0 and at most 0.3"), "0.30000000000000004");
+        assert_eq!(figure_against(&Json::Null, "at most 1"), "null");
     }
 }
