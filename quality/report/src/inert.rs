@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use icegauge_common::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
 /// Controls, line breaks, bidi controls, invisible spaces, and the two characters that XML cannot hold.
@@ -28,6 +29,11 @@ fn replace(text: &str, escape: impl Fn(char) -> String) -> Cow<'_, str> {
 /// as in `\n` or `\u{1b}`.
 pub fn inert(text: &str) -> Cow<'_, str> {
     replace(text, |c| c.escape_default().to_string())
+}
+
+/// The lines of some SQL, each inert but for its tabs, so that a copy of it still runs.
+pub(crate) fn sql_lines(sql: &str) -> impl Iterator<Item = String> {
+    sql.lines().map(|line| line.split('\t').map(inert).join("\t"))
 }
 
 /// Indented JSON that is as safe on a terminal as [`inert`] text, and parses to the very same value.

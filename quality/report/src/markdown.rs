@@ -4,11 +4,12 @@ use icegauge_common::report::Report;
 use icegauge_common::words;
 use itertools::Itertools;
 
+use crate::Options;
+use crate::inert::{inert, sql_lines};
 use crate::view::{Outcome, Rule, Summary, Values, label};
-use crate::{Options, inert};
 
-/// The bytes that each of the four lists may take. GitHub refuses a comment of more than 65,536 characters.
-const LIST_BYTES: usize = 14_000;
+/// The bytes that each of the five lists may take. GitHub refuses a comment of more than 65,536 characters.
+const LIST_BYTES: usize = 12_000;
 const LONGEST_TEXT: usize = 300;
 
 pub fn report(report: &Report, options: &Options) -> String {
@@ -26,6 +27,7 @@ pub fn report(report: &Report, options: &Options) -> String {
     let (broken, rest): (Vec<_>, Vec<_>) = summary.worst_first().partition(|rule| rule.outcome.needs_attention());
     if !broken.is_empty() {
         blocks.push(rules(&broken));
+        blocks.push(bounded(broken.iter().filter_map(|rule| why(rule)).collect_vec().into_iter()));
     }
     if !rest.is_empty() {
         let title = words::counted(rest.len() as u64, if broken.is_empty() { "rule" } else { "other rule" });
@@ -54,17 +56,29 @@ fn mark(outcome: Outcome) -> &'static str {
 
 fn rules(rules: &[&Rule]) -> String {
     let line = |rule: &&Rule| {
+        let result = std::iter::once(rule.result.clone()).chain(rule.remarks()).map(|remark| text(&remark)).join(", ");
         row(&[
             format!("{} {}", mark(rule.outcome), label(rule.outcome)),
-            code(&rule.name),
+            std::iter::once(code(&rule.name)).chain(rule.about.as_deref().map(text)).join("<br>"),
             rule.score.clone(),
             words::count(rule.ignored_nulls),
             rule.needs.clone(),
-            std::iter::once(rule.result.clone()).chain(rule.remarks()).map(|remark| text(&remark)).join(", "),
+            std::iter::once(result).chain(rule.demand_remark.as_deref().map(text)).join("<br>"),
         ])
     };
     let header = "| Status | Rule | Score | Nulls ignored | Needs | Result |\n| --- | --- | --: | --: | --: | --- |";
     format!("{header}\n{}", bounded(rules.iter().map(line)))
+}
+
+/// An item of a list, with the rule's causes and its SQL.
+fn why(rule: &Rule) -> Option<String> {
+    let causes = rule.causes.iter().flat_map(|causes| &causes.sentences);
+    let mut lines = causes.map(|sentence| format!("- {}", text(sentence))).collect_vec();
+    if let Some(sql) = rule.brief_sql() {
+        let fence = fence(sql, 3);
+        lines.extend([format!("{fence}sql")].into_iter().chain(sql_lines(sql)).chain([fence]));
+    }
+    (!lines.is_empty()).then(|| format!("- {}\n  {}", code(&rule.name), lines.join("\n  ")))
 }
 
 /// A bar ends a cell even within code. Parsers disagree on one that follows two backslashes, so none does.
@@ -100,7 +114,12 @@ fn code(text: &str) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.into_owned(),
     };
-    let fence = "`".repeat(text.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+    let fence = fence(&text, 1);
     let pad = if fence.len() > 1 || text.is_empty() { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+/// More backticks than the text has in a row, so that it cannot end its own code.
+fn fence(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
 }

@@ -1,8 +1,16 @@
 "use strict";
-// Everything is on the page without this script. It only hides, orders and refreshes what is there.
+// Everything is on the page without this script. It only hides, orders and copies what is there.
 
 const collator = new Intl.Collator(undefined, { numeric: true });
 const TEXT_KEYS = new Set(["name", "dimension", "status", "scanned"]);
+const accentless = new Intl.Collator("en", { sensitivity: "base" });
+const PLAIN_LETTERS = ["", ..."ABCDEFGHIJKLMNOPQRSTUVWXYZ", "AE", "OE"];
+
+// Text without its case and accents. The collator knows which marks are accents, and that Ł is an L with one.
+function fold(text) {
+  const plain = (letter) => PLAIN_LETTERS.find((other) => accentless.compare(letter, other) === 0) ?? letter;
+  return text.normalize("NFKD").toLowerCase().toUpperCase().replace(/(?![A-Z])[\p{M}\p{Script=Latin}]/gu, plain);
+}
 
 // Orders items by their `data-KEY`. One that lacks it comes last in either direction.
 function comparator(key, direction) {
@@ -14,6 +22,7 @@ function comparator(key, direction) {
 }
 
 // A section with `data-list="N"` shows N of its items at first, and has a search box and ways to sort.
+// One that holds only a part of its list has `data-beyond`, a sentence that tells a searcher so.
 function enhance(section) {
   const holder = section.querySelector("[data-items]");
   const search = section.querySelector("input[type=search]");
@@ -21,19 +30,23 @@ function enhance(section) {
   const more = section.querySelector(".more");
   const sorters = section.querySelectorAll("[data-sort]");
   const items = [...holder.children];
-  const texts = new Map(items.map((item) => [item, (item.dataset.text ?? item.textContent).toLowerCase()]));
+  const texts = new Map(items.map((item) => [item, fold(item.dataset.text ?? item.textContent)]));
   let limit = Number(section.dataset.list);
 
   function show() {
-    const words = (search?.value ?? "").toLowerCase().split(/\s+/);
+    const words = fold(search?.value ?? "").match(/\S+/g) ?? [];
     let found = 0;
     for (const item of holder.children) {
-      item.hidden = !words.every((word) => texts.get(item).includes(word)) || ++found > limit;
+      item.hidden = !words.every((word) => texts.get(item).includes(word));
+      item.classList.toggle("later", !item.hidden && ++found > limit);
     }
-    more.hidden = found > 0 && found <= limit;
-    more.querySelector("button").hidden = found === 0;
-    more.querySelector("span").textContent =
-      found === 0 ? "Nothing matches." : `${limit.toLocaleString("en")} of ${found.toLocaleString("en")}`;
+    const beyond = words.length > 0 ? section.dataset.beyond : undefined;
+    const nothing = found === 0 && (beyond ? "Nothing on this page matches." : "Nothing matches.");
+    const part = found > limit && `${limit.toLocaleString("en")} of ${found.toLocaleString("en")}`;
+    const status = [nothing, beyond, part].filter(Boolean).join(" ");
+    more.hidden = status === "";
+    more.querySelector("button").hidden = !part;
+    more.querySelector("span").textContent = status;
   }
 
   function sort(key, direction) {
@@ -41,13 +54,17 @@ function enhance(section) {
     show();
   }
 
+  const sortAsSelected = () => sort(select.value, select.selectedOptions[0].dataset.first);
   search?.addEventListener("input", show);
-  select?.addEventListener("change", () => sort(select.value, select.selectedOptions[0].dataset.first));
+  select?.addEventListener("change", sortAsSelected);
+  // After Back, a browser fills in the controls again, and sends them no event.
+  addEventListener("pageshow", () => setTimeout(() => (select?.selectedIndex ? sortAsSelected() : show())));
   more.querySelector("button").addEventListener("click", () => {
     limit *= 5;
     show();
   });
   for (const sorter of sorters) {
+    sorter.disabled = false;
     sorter.addEventListener("click", () => {
       const flipped = { ascending: "descending", descending: "ascending" }[sorter.parentNode.getAttribute("aria-sort")];
       const direction = flipped ?? sorter.dataset.first;
@@ -57,28 +74,25 @@ function enhance(section) {
     });
   }
   for (const control of [search, select]) control?.removeAttribute("hidden");
-  holder.classList.add("ready");
   show();
 }
 
-// The server draws the page again, and the part that changes is swapped in.
-async function refresh(live) {
-  const stale = document.getElementById("stale");
-  try {
-    if (document.hidden) return;
-    const response = await fetch(location.href, { cache: "no-store", signal: AbortSignal.timeout(10000) });
-    // The session has ended, and loading the page again leads to the form.
-    if (response.redirected || response.status === 401) return location.reload();
-    const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("live");
-    if (fresh && fresh.innerHTML !== live.innerHTML) live.replaceChildren(...fresh.childNodes);
-    stale.hidden = fresh !== null;
-  } catch {
-    stale.hidden = false;
-  } finally {
-    setTimeout(refresh, 1000, live);
-  }
+// Where the page may not use the clipboard, as over plain HTTP, the text is left selected.
+function offerCopy(button) {
+  const text = button.previousElementSibling;
+  button.hidden = false;
+  button.addEventListener("blur", () => (button.textContent = "Copy"));
+  button.addEventListener("click", async () => {
+    getSelection().selectAllChildren(text);
+    try {
+      await navigator.clipboard.writeText(text.textContent);
+      button.textContent = "Copied";
+    } catch {
+      button.textContent = "Selected";
+    }
+  });
 }
 
 document.querySelectorAll("[data-list]").forEach(enhance);
-const live = document.getElementById("live");
-if (live) setTimeout(refresh, 1000, live);
+document.querySelectorAll(".statement button").forEach(offerCopy);
+document.getElementById("unscripted")?.remove();

@@ -22,6 +22,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = &[
     ("report.html", include_str!("../../templates/report.html")),
     ("report/verdict.html", include_str!("../../templates/report/verdict.html")),
     ("report/rules.html", include_str!("../../templates/report/rules.html")),
+    ("report/evidence.html", include_str!("../../templates/report/evidence.html")),
     ("report/partitions.html", include_str!("../../templates/report/partitions.html")),
     ("report/columns.html", include_str!("../../templates/report/columns.html")),
     ("report/health.html", include_str!("../../templates/report/health.html")),

@@ -2,7 +2,7 @@
 
 use console::Style;
 use icegauge_common::report::{ColumnReport, Figures, Histogram, Unit};
-use icegauge_common::words::{self, about};
+use icegauge_common::words::{self, Digits, about};
 use itertools::Itertools;
 use serde_json::Value as Json;
 
@@ -50,8 +50,9 @@ impl Kind {
         let bars = || Cell::styled(figures.histogram.as_ref().map(bars).unwrap_or_default(), Style::new().cyan());
         match self {
             Self::Number => {
-                let mean = figures.mean.map_or("–".into(), words::number);
-                let figures = [words::figure(&figures.min), mean, words::figure(&figures.max)];
+                let digits = Digits::to_tell_apart([&figures.min, &figures.max], figures.mean);
+                let mean = figures.mean.map_or("–".into(), |mean| digits.number(mean));
+                let figures = [digits.figure(&figures.min), mean, digits.figure(&figures.max)];
                 figures.into_iter().map(Cell::new).chain([bars()]).collect()
             }
             Self::Time => vec![Cell::new(to_the_minute(&figures.min)), Cell::new(to_the_minute(&figures.max)), bars()],

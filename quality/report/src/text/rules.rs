@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::grid::{self, Cell, Fit};
 use super::{Page, look};
-use crate::inert;
-use crate::view::{Outcome, Rule, Summary, label};
+use crate::inert::{inert, sql_lines};
+use crate::view::{Outcome, Rule, ScoredLine, Summary, label};
 
 const MOST_EXAMPLES: usize = 3;
 const INDENT: usize = 4;
@@ -36,7 +36,8 @@ pub fn write(page: &mut Page, summary: &Summary) {
 
 /// A bare scan gives each column such a rule. Where it found nothing, it would only repeat the column's line.
 fn is_quiet(rule: &Rule) -> bool {
-    rule.like_default && matches!(rule.outcome, Outcome::Passed | Outcome::NoData) && rule.missed == 0
+    let found_nothing = matches!(rule.outcome, Outcome::Passed | Outcome::NoData) && rule.missed == 0;
+    rule.like_default && rule.about.is_none() && found_nothing
 }
 
 /// A verdict in words can be of any length, so a long one goes below the line.
@@ -57,19 +58,37 @@ fn row(rule: &Rule, with_nulls: bool) -> Vec<Cell> {
 fn details(page: &mut Page, rule: &Rule) {
     let result = (!result_fits(rule)).then(|| rule.result.clone());
     let remarks = result.into_iter().chain(rule.remarks()).join(", ");
-    if !remarks.is_empty() {
-        page.note(INDENT, &remarks);
+    for note in rule.about.iter().chain([&remarks]).filter(|note| !note.is_empty()) {
+        page.note(INDENT, note);
     }
     if !rule.outcome.needs_attention() {
         return;
     }
-    let groups =
-        rule.groups.iter().map(|it| format!("{} scores {} ({} missed)", it.name, it.score, words::count(it.missed)));
-    let examples = rule.examples.iter().filter(|row| !row.all_null);
-    let examples = examples.map(|row| row.values.iter().map(|(name, value)| format!("{name} = {value}")).join(", "));
-    let examples = examples.unique().take(MOST_EXAMPLES).map(|values| format!("e.g. {values}"));
-    for line in groups.take(MOST_EXAMPLES).chain(examples) {
-        let line = grid::cut(&inert(&line), page.options.width.saturating_sub(INDENT).max(20));
+    let causes = rule.causes.iter().flat_map(|causes| &causes.sentences);
+    for sentence in rule.demand_remark.iter().chain(causes) {
+        // One word can be a value of any length.
+        let words = sentence.split(' ').map(|word| fitted(page, word)).collect_vec();
+        page.wrapped(INDENT, words, " ", &Style::new().dim());
+    }
+    let examples = rule.examples.sentences.iter().take(MOST_EXAMPLES).map(|example| format!("e.g. {example}"));
+    for line in rule.groups.iter().take(MOST_EXAMPLES).map(group).chain(examples) {
+        let line = fitted(page, &line);
         page.wrapped(INDENT, [line], "", &Style::new().dim());
     }
+    // It is neither cut nor wrapped, so that it can be copied.
+    for (at, line) in rule.brief_sql().into_iter().flat_map(sql_lines).enumerate() {
+        let line = if at == 0 { format!("{:INDENT$}SQL: {line}", "") } else { format!("{:INDENT$}{line}", "") };
+        page.lines.push(grid::paint(&line, &Style::new().dim(), page.options));
+    }
+}
+
+fn group(group: &ScoredLine) -> String {
+    match &group.observed {
+        Some(figure) => format!("{} has {figure}", group.name),
+        None => format!("{} scores {} ({} missed)", group.name, group.score, words::count(group.missed)),
+    }
+}
+
+fn fitted(page: &Page, text: &str) -> String {
+    grid::cut(&inert(text), page.options.width.saturating_sub(INDENT).max(20))
 }

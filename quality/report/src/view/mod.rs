@@ -1,5 +1,7 @@
 //! A report put into words, once for every format. The strings here are raw: each format escapes them.
 
+mod causes;
+mod examples;
 mod rule;
 mod summary;
 

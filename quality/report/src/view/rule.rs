@@ -1,13 +1,19 @@
 //! A rule's result in words.
 
-use icegauge_common::report::{Counts, Example, RuleReport, Scored, Severity, Status, Unit};
+use icegauge_common::report::{Counts, RuleReport, Scored, Severity, Status, Unit};
 use icegauge_common::words;
+use itertools::Itertools;
 use serde::Serialize;
+use serde_json::Value as Json;
 
+use super::causes::Causes;
+use super::examples::Examples;
 use super::{Outcome, Values, label};
 use crate::Run;
 
 const WITHHELD: &str = "its error may quote a value; the text and JSON reports have it";
+/// In bytes. A list of allowed values can make one of any length.
+const LONGEST_BRIEF_SQL: usize = 2000;
 
 #[derive(Serialize)]
 pub struct Rule {
@@ -15,6 +21,16 @@ pub struct Rule {
     pub columns: Vec<String>,
     pub dimension: String,
     pub tags: Vec<String>,
+    pub description: Option<String>,
+    pub owner: Option<String>,
+    /// Those two in one line.
+    pub about: Option<String>,
+    pub demands: Option<String>,
+    /// What it demands, unless its result says so.
+    pub demand_remark: Option<String>,
+    pub file: Option<String>,
+    /// That file, with its line.
+    pub source: Option<String>,
     /// Whether it is of the kind that a scan with no rules file gives each column.
     pub like_default: bool,
     pub outcome: Outcome,
@@ -33,7 +49,9 @@ pub struct Rule {
     /// Whether it fails now and did not when it was last judged.
     pub new: bool,
     pub groups: Vec<ScoredLine>,
-    pub examples: Vec<Row>,
+    pub examples: Examples,
+    pub causes: Option<Causes>,
+    pub sql: Option<String>,
 }
 
 /// A group of a rule, or a rule within a partition.
@@ -43,16 +61,8 @@ pub struct ScoredLine {
     pub score: String,
     pub missed: u64,
     pub ignored_nulls: u64,
-}
-
-#[derive(Serialize)]
-pub struct Row {
-    pub values: Vec<(String, String)>,
-    pub all_null: bool,
-    pub file: String,
-    /// With its partition's folders, if it lies in any.
-    pub file_name: String,
-    pub pos: u64,
+    /// The group's figure, which then stands in place of its score.
+    pub observed: Option<String>,
 }
 
 impl Rule {
@@ -61,12 +71,28 @@ impl Rule {
         let began = history.last().filter(|_| failed).and_then(|last| last.failing_since.get(&rule.name));
         let since = began.map(|time| words::time(*time));
         let shown = values == Values::Shown;
-        let groups = rule.groups.iter().flat_map(|groups| &groups.worst);
+        let groups = rule.groups.iter().flat_map(|groups| &groups.worst).filter(|_| shown);
+        let group = |group: &Scored| ScoredLine {
+            observed: group.observed.as_ref().map(|seen| figure(seen, rule)),
+            ..ScoredLine::new(group, rule.threshold)
+        };
+        let description = rule.description.as_ref().map(|text| text.split_whitespace().join(" "));
+        let about = description.iter().cloned().chain(rule.owner.iter().map(|owner| format!("owner: {owner}")));
+        let about = about.reduce(|description, owner| format!("{description} ({owner})"));
+        let result = result(rule, values);
+        let is_told = rule.expected.as_ref().is_some_and(|expected| result.contains(expected));
         Self {
             name: rule.name.clone(),
             columns: rule.columns.clone(),
             dimension: label(rule.dimension),
             tags: rule.tags.clone(),
+            description,
+            owner: rule.owner.clone(),
+            about,
+            demands: rule.demands.clone(),
+            demand_remark: rule.demands.as_ref().filter(|_| !is_told).map(|demands| format!("demands: {demands}")),
+            file: rule.file.clone(),
+            source: source(rule),
             like_default: rule.check == "not_empty" && rule.severity == Severity::Warn,
             outcome: Outcome::new(rule.status, rule.severity),
             score: words::score_against(rule.score, rule.threshold),
@@ -74,19 +100,29 @@ impl Rule {
             needs: needs(rule),
             missed: rule.counts.misses(),
             ignored_nulls: rule.counts.ignored_nulls,
-            result: result(rule, values),
+            result,
             notes: notes(rule, values),
             new: failed && since.is_none() && !history.is_empty(),
             since,
-            groups: groups.filter(|_| shown).map(|group| ScoredLine::new(group, rule.threshold)).collect(),
-            examples: rule.examples.iter().filter(|_| shown).map(Row::new).collect(),
+            groups: groups.map(group).collect(),
+            examples: Examples::new(if shown { &rule.examples } else { &[] }),
+            causes: rule.causes.as_ref().map(|causes| Causes::new(causes, values)),
+            sql: rule.sql.clone(),
         }
     }
 
-    /// The notes, and since when it fails.
+    /// Its SQL, for a format that has little room. Cut short, it would select other rows.
+    pub fn brief_sql(&self) -> Option<&str> {
+        let too_long = "-- It is long. The HTML and JSON reports have it.";
+        self.sql.as_deref().map(|sql| if sql.len() <= LONGEST_BRIEF_SQL { sql } else { too_long })
+    }
+
+    /// The notes, since when it fails, and where a failed rule is written. An error's message has that already.
     pub fn remarks(&self) -> impl Iterator<Item = String> {
         let since = self.since.iter().map(|time| format!("failing since {time}"));
-        self.notes.iter().cloned().chain(since).chain(self.new.then(|| "new in this run".into()))
+        let source = self.source.iter().filter(|_| matches!(self.outcome, Outcome::Failed | Outcome::Warning));
+        let new = self.new.then(|| "new in this run".into());
+        self.notes.iter().cloned().chain(since).chain(new).chain(source.map(|source| format!("written in {source}")))
     }
 }
 
@@ -97,32 +133,34 @@ impl ScoredLine {
             score: words::score_against(scored.score, threshold),
             missed: scored.counts.misses(),
             ignored_nulls: scored.counts.ignored_nulls,
+            observed: None,
         }
     }
 }
 
-impl Row {
-    fn new(example: &Example) -> Self {
-        let file = example.file.clone().unwrap_or_default();
-        let parts: Vec<&str> = file.split('/').collect();
-        let folders = parts.iter().rev().skip(1).take_while(|folder| folder.contains('=')).count();
-        Self {
-            values: example.values.iter().map(|(name, value)| (name.clone(), words::value(value))).collect(),
-            all_null: example.values.values().all(|value| value.is_null()),
-            file: file.clone(),
-            file_name: parts[parts.len() - 1 - folders..].join("/"),
-            pos: example.pos.unwrap_or_default(),
-        }
-    }
+/// Such as `common.yaml, line 4`.
+fn source(rule: &RuleReport) -> Option<String> {
+    let file = rule.file.as_ref()?;
+    Some(rule.line.map_or_else(|| file.clone(), |line| format!("{file}, line {line}")))
 }
 
 fn noun(rule: &RuleReport) -> &'static str {
-    if rule.unit == Some(Unit::Elements) { "element" } else { "row" }
+    match rule.unit {
+        Some(Unit::Rows) | None => "row",
+        Some(Unit::Elements) => "element",
+        Some(Unit::Groups) => "group",
+        Some(Unit::Periods) => "period",
+    }
+}
+
+/// Whether `per` judges the rule's rows group by group. A rule may also count the groups themselves.
+fn is_per_group(rule: &RuleReport) -> bool {
+    rule.groups.is_some() && rule.unit != Some(Unit::Groups)
 }
 
 fn needs(rule: &RuleReport) -> String {
     // With `per`, a rule can fail though its own score is above the threshold.
-    let each = if rule.groups.is_some() { " each" } else { "" };
+    let each = if is_per_group(rule) { " each" } else { "" };
     match (rule.max_failed, rule.threshold) {
         _ if rule.unit.is_none() => String::new(),
         (Some(most), _) => format!("≤ {} missed{each}", words::count(most)),
@@ -156,10 +194,14 @@ fn misses(counts: &Counts) -> Vec<(u64, &'static str)> {
     kinds.into_iter().filter(|(count, _)| *count > 0).collect()
 }
 
+/// With the digits that keep a near miss from reading as if it met its limit.
+fn figure(seen: &Json, rule: &RuleReport) -> String {
+    words::figure_against(seen, rule.expected.as_deref().or(rule.demands.as_deref()).unwrap_or_default())
+}
+
 fn verdict(rule: &RuleReport, values: Values) -> String {
     let withheld = rule.observed_is_data && values == Values::Withheld;
-    // Unrounded, or a near miss could read as if it met its limit.
-    let observed = rule.observed.as_ref().filter(|_| !withheld).map(|seen| format!("saw {}", words::value(seen)));
+    let observed = rule.observed.as_ref().filter(|_| !withheld).map(|seen| format!("saw {}", figure(seen, rule)));
     // What `drift` expects comes from the data of earlier runs.
     let expected = rule.expected.as_ref().filter(|_| !(withheld && rule.check == "drift"));
     match (observed, expected) {
@@ -175,9 +217,12 @@ fn notes(rule: &RuleReport, values: Values) -> Vec<String> {
     let withheld = (rule.message_is_data && values == Values::Withheld).then(|| WITHHELD.to_owned());
     match (withheld.or_else(|| rule.message.clone()), rule.line) {
         (Some(message), Some(line)) if rule.status == Status::Error && !message.contains(&format!("line {line}")) => {
-            notes.push(format!("line {line}: {message}"));
+            notes.push(format!("{}: {message}", source(rule).unwrap_or_else(|| format!("line {line}"))));
         }
         (message, _) => notes.extend(message),
+    }
+    if rule.unit.is_some() && rule.observed.is_some() {
+        notes.push(verdict(rule, values));
     }
     if let kinds @ [_, _, ..] = misses(&rule.counts).as_slice() {
         notes.extend(kinds.iter().map(|(count, kind)| format!("{} {kind}", words::count(*count))));
@@ -186,7 +231,7 @@ fn notes(rule: &RuleReport, values: Values) -> Vec<String> {
         notes.push(words::counted(keys, "duplicate key"));
         notes.extend(rule.surplus_rows.map(|rows| words::counted(rows, "surplus row")));
     }
-    if let Some(groups) = &rule.groups {
+    if let Some(groups) = rule.groups.as_ref().filter(|_| is_per_group(rule)) {
         notes.push(format!("{} of {} failed", words::count(groups.failed), words::counted(groups.total, "group")));
     }
     if let outside @ 1.. = rule.counts.ignored.saturating_sub(rule.counts.ignored_nulls) {

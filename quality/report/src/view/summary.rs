@@ -36,6 +36,10 @@ pub struct Summary {
 impl Summary {
     pub fn new(report: &Report, options: &Options, values: Values) -> Self {
         let mut rules = report.rules.iter().map(|rule| Rule::new(rule, &options.history, values)).collect_vec();
+        // Where there is one rules file, only an error needs to name it.
+        if rules.iter().map(|rule| &rule.file).all_equal() {
+            rules.iter_mut().for_each(|rule| rule.source = None);
+        }
         let unread = rules.iter_mut().filter(|rule| report.dry_run && rule.outcome == Outcome::NoData);
         unread.for_each(|rule| rule.result = "can run".into());
         Self {

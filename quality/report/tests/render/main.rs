@@ -1,5 +1,6 @@
 //! Every format, drawn from one report that has a little of everything.
 
+mod failures;
 mod formats;
 mod pages;
 
@@ -17,8 +18,16 @@ fn orders() -> Report {
     serde_json::from_str(include_str!("orders.json")).unwrap()
 }
 
-/// The report with [`PLANTED`] in every string that a user or a table can choose.
 fn planted() -> Report {
+    let mut report = orders();
+    report.scope.filter = Some("a = 1".into());
+    report.reason = Some("why".into());
+    report.rules[1].examples[0].values.insert(PLANTED.into(), "x".into());
+    planted_in(report)
+}
+
+/// The report with [`PLANTED`] in every string that a user or a table can choose.
+fn planted_in(report: Report) -> Report {
     fn plant(json: &mut Json) {
         const OURS: [&str; 8] =
             ["status", "dimension", "severity", "unit", "check", "estimated", "started_at", "committed_at"];
@@ -31,10 +40,6 @@ fn planted() -> Report {
             _ => {}
         }
     }
-    let mut report = orders();
-    report.scope.filter = Some("a = 1".into());
-    report.reason = Some("why".into());
-    report.rules[1].examples[0].values.insert(PLANTED.into(), "x".into());
     let mut json = serde_json::to_value(report).unwrap();
     plant(&mut json);
     serde_json::from_value(json).unwrap()
