@@ -1,4 +1,8 @@
-//! What differs between two reports. Columns are matched by field id, so a rename is no drop.
+//! What differs between two reports. One table's columns are matched by field id, so a rename is no drop.
+
+mod change;
+#[cfg(test)]
+mod tests;
 
 use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap};
@@ -7,6 +11,7 @@ use chrono::{DateTime, Utc};
 use serde::Serialize;
 use serde_json::Value as Json;
 
+use self::change::{Change, Profiled};
 use crate::report::{ColumnReport, Figures, Report, RuleReport, Scope, Status, TableInfo};
 use crate::schema::Type;
 use crate::value::Value;
@@ -22,9 +27,9 @@ pub struct Diff {
     pub from: Side,
     pub to: Side,
     pub schema: Vec<SchemaChange>,
-    /// Those that both sides profiled, and that differ by more than the error of their estimates.
+    /// Those that both sides profiled, and that differ by more than the error of their estimates. The largest change is first.
     pub columns: Vec<ColumnDiff>,
-    /// Those that both sides ran, with another status or score.
+    /// Those that both sides ran, with another status or score: first those with another status, and then by score.
     pub rules: Vec<RuleDiff>,
 }
 
@@ -49,6 +54,9 @@ pub struct SchemaChange {
 #[derive(Debug, Serialize)]
 pub struct ColumnDiff {
     pub name: String,
+    /// That of its largest change, the mix's included.
+    pub size: f64,
+    /// The largest change is first.
     pub figures: Vec<FigureDiff>,
     /// How far the mean moved, in pooled standard deviations.
     pub mean_shift: Option<f64>,
@@ -63,6 +71,10 @@ pub struct FigureDiff {
     pub from: Json,
     pub to: Json,
     pub estimated: bool,
+    /// Such as `+12`, `×5.84` or `-3 d`. Text has none.
+    pub change: Option<String>,
+    /// From 0 to 1, on one scale for all figures and columns.
+    pub size: f64,
 }
 
 #[derive(Debug, Serialize)]
@@ -80,8 +92,8 @@ pub struct Verdict {
 
 impl Diff {
     pub fn new(from: &Report, to: &Report) -> Self {
-        // A table that was made anew has new field ids.
-        let by_id = from.table.uuid == to.table.uuid;
+        // A table that was made anew has new field ids, and a copy keeps the UUID but gives out ids of its own.
+        let by_id = (&from.table.uuid, &from.table.location) == (&to.table.uuid, &to.table.location);
         let key = |column: &ColumnReport| if by_id { vec![column.field_id.to_string()] } else { column.path.clone() };
         let mut old: HashMap<_, _> = from.columns.iter().map(|column| (key(column), column)).collect();
         // A column that `--columns` left out was neither added nor dropped.
@@ -109,6 +121,7 @@ impl Diff {
         for dropped in from.columns.iter().filter(|column| old.contains_key(&key(column))) {
             note(dropped, "dropped", Some(&dropped.type_name), None);
         }
+        columns.sort_by(|a, b| b.size.total_cmp(&a.size));
         Self { from: Side::new(from), to: Side::new(to), schema, columns, rules: rules(from, to) }
     }
 }
@@ -128,13 +141,20 @@ impl ColumnDiff {
             let estimated = a.is_estimate(name) || b.is_estimate(name);
             let is_known = !is_hidden || !(from.is_null() || to.is_null());
             let is_noise = estimated && is_within_error(name, old, new);
-            (is_known && !is_noise && differs(name, &from, &to)).then_some(FigureDiff { name, from, to, estimated })
+            if !is_known || is_noise || !differs(name, &from, &to) {
+                return None;
+            }
+            let (before, after) = (Profiled { column: old, figures: a }, Profiled { column: new, figures: b });
+            let Change { words, size } = change::of(name, (before, &from), (after, &to)).unwrap_or_default();
+            Some(FigureDiff { name, from, to, estimated, change: words, size })
         };
-        let figures: Vec<_> = a.named().into_iter().zip(b.named()).filter_map(changed).collect();
+        let mut figures: Vec<_> = a.named().into_iter().zip(b.named()).filter_map(changed).collect();
+        figures.sort_by(|a, b| b.size.total_cmp(&a.size));
         let mean_shift = mean_shift(a, b).filter(|_| figures.iter().any(|figure| figure.name == "mean"));
         let mix_shift = mix_shift(a, b).filter(|shift| *shift > 0.0);
         let differs = !figures.is_empty() || mix_shift.is_some();
-        differs.then(|| Self { name: new.name.clone(), figures, mean_shift, mix_shift })
+        let size = figures.iter().map(|figure| figure.size).fold(mix_shift.unwrap_or(0.0) / 100.0, f64::max);
+        differs.then(|| Self { name: new.name.clone(), size, figures, mean_shift, mix_shift })
     }
 }
 
@@ -202,67 +222,9 @@ fn rules(from: &Report, to: &Report) -> Vec<RuleDiff> {
     let both = |new: &RuleReport| {
         Some(RuleDiff { name: new.name.clone(), from: verdict(old.get(&new.name)?), to: verdict(new) })
     };
-    to.rules.iter().filter_map(both).filter(|rule| rule.from != rule.to).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::report::TopValue;
-
-    fn column(field_id: i32, name: &str, type_name: &str, profile: Figures) -> ColumnReport {
-        let (name, path, type_name) = (name.into(), vec![name.into()], type_name.into());
-        ColumnReport { name, path, type_name, field_id, profile: Some(profile), ..ColumnReport::default() }
-    }
-
-    fn diff(from: Vec<ColumnReport>, to: Vec<ColumnReport>) -> Diff {
-        Diff::new(&Report { columns: from, ..Report::default() }, &Report { columns: to, ..Report::default() })
-    }
-
-    #[test]
-    fn columns_are_known_by_id() {
-        let plain = |id, name, ty| column(id, name, ty, Figures::default());
-        let diff =
-            diff(vec![plain(1, "a", "int"), plain(2, "b", "int")], vec![plain(1, "c", "long"), plain(3, "b", "int")]);
-        let changes: Vec<_> = diff.schema.iter().map(|change| (change.column.as_str(), change.change)).collect();
-        assert_eq!(changes, [("c", "renamed"), ("c", "retyped"), ("b", "added"), ("b", "dropped")]);
-        assert!(diff.columns.is_empty());
-    }
-
-    #[test]
-    fn estimates_differ_only_beyond_their_error() {
-        let side = |distinct: u64, [low, median, high]: [&str; 3]| {
-            let figures = Figures {
-                distinct: Some(distinct),
-                quantiles: Some([("0.5".to_owned(), median.into())].into_iter().collect()),
-                quantile_bounds: Some([("0.5".to_owned(), vec![low, high].into())].into_iter().collect()),
-                estimated: vec!["distinct".into(), "quantiles".into()],
-                ..Figures::default()
-            };
-            vec![column(1, "a", "decimal(9,2)", figures)]
-        };
-        let listed = |other| -> Vec<&str> {
-            let columns = diff(side(10_000, ["9.00", "9.50", "10.10"]), other).columns;
-            columns.iter().flat_map(|column| &column.figures).map(|figure| figure.name).collect()
-        };
-        assert!(listed(side(10_400, ["10.00", "10.50", "11.00"])).is_empty());
-        assert_eq!(listed(side(10_700, ["10.20", "10.50", "11.00"])), ["distinct", "median"]);
-    }
-
-    #[test]
-    fn shifts_of_the_mean_and_of_the_mix() {
-        let side = |mean, top: [(i32, u64); 2]| {
-            let top = top.map(|(value, count)| TopValue { value: value.into(), count }).into();
-            vec![column(
-                1,
-                "a",
-                "int",
-                Figures { count: 8, mean: Some(mean), stddev: Some(2.0), top, ..Figures::default() },
-            )]
-        };
-        let moved = diff(side(10.0, [(1, 6), (2, 2)]), side(13.0, [(1, 4), (3, 4)]));
-        assert!((moved.columns[0].mean_shift.unwrap() - 1.5).abs() < 1e-12);
-        assert_eq!(moved.columns[0].mix_shift, Some(50.0));
-        assert!(diff(side(10.0, [(1, 6), (2, 2)]), side(10.0 + 1e-12, [(1, 6), (2, 1)])).columns.is_empty());
-    }
+    let mut rules: Vec<_> = to.rules.iter().filter_map(both).filter(|rule| rule.from != rule.to).collect();
+    let has_turned = |rule: &RuleDiff| rule.from.status != rule.to.status;
+    let moved = |rule: &RuleDiff| rule.from.score.zip(rule.to.score).map_or(100.0, |(from, to)| (to - from).abs());
+    rules.sort_by(|a, b| has_turned(b).cmp(&has_turned(a)).then(moved(b).total_cmp(&moved(a))));
+    rules
 }

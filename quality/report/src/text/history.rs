@@ -1,6 +1,6 @@
 //! Past runs, and what differs between two, for a terminal.
 
-use icegauge_common::diff::{ColumnDiff, Diff, Side, Verdict};
+use icegauge_common::diff::{ColumnDiff, Diff, FigureDiff, Side, Verdict};
 use icegauge_common::history::RunSummary;
 use icegauge_common::report::{Figures, Scope};
 use icegauge_common::{location, words};
@@ -48,10 +48,16 @@ pub fn column_history(runs: &[(RunSummary, Figures)], options: &Options) -> Stri
 }
 
 pub fn diff(diff: &Diff, options: &Options) -> String {
-    let side = |(name, side): (&str, &Side)| {
+    let (from, to) = (&diff.from.table, &diff.to.table);
+    let side = |(end, side): (&str, &Side)| {
+        let name = match (from.location == to.location, from.name == to.name) {
+            (true, _) => end.to_owned(),
+            (false, false) => format!("{end} {}", side.table.name),
+            (false, true) => format!("{end} {}", side.table.location),
+        };
         let snapshot = side.table.snapshot_id.clone().unwrap_or_else(|| "–".into());
         let committed = side.table.committed_at.map(words::time).unwrap_or_default();
-        [name.into(), snapshot, committed, words::count(side.rows), words::score(side.score), scope(&side.scope)]
+        [name, snapshot, committed, words::count(side.rows), words::score(side.score), scope(&side.scope)]
     };
     let sides = [("from", &diff.from), ("to", &diff.to)].map(side);
     let mut parts = vec![table(["", "snapshot", "committed", "rows", "score", "scope"], sides, options)];
@@ -61,7 +67,7 @@ pub fn diff(diff: &Diff, options: &Options) -> String {
         parts.push(table(["column", "schema", "from", "to"], rows, options));
     }
     if !diff.columns.is_empty() {
-        parts.push(table(["column", "figure", "from", "to", "shift"], diff.columns.iter().flat_map(lines), options));
+        parts.push(table(["column", "figure", "from", "to", "change"], diff.columns.iter().flat_map(lines), options));
     }
     if !diff.rules.is_empty() {
         let verdict = |it: &Verdict| format!("{} {}", label(it.status), words::score(it.score));
@@ -74,17 +80,19 @@ pub fn diff(diff: &Diff, options: &Options) -> String {
     parts.join("\n")
 }
 
+/// The largest change first.
 fn lines(column: &ColumnDiff) -> Vec<[String; 5]> {
-    let mut lines = Vec::new();
-    for figure in &column.figures {
-        let shift = column.mean_shift.filter(|_| figure.name == "mean").map(|shift| format!("{shift:+.2} stddev"));
+    let line = |figure: &FigureDiff| {
         let [from, to] = [&figure.from, &figure.to].map(|value| words::about(figure.estimated, words::figure(value)));
         let [from, to] = [from, to].map(|text| super::grid::cut(&text, 32));
-        lines.push([String::new(), figure.name.into(), from, to, shift.unwrap_or_default()]);
-    }
+        let change = figure.change.clone().map(|change| words::about(figure.estimated, change));
+        [String::new(), figure.name.into(), from, to, change.unwrap_or_default()]
+    };
+    let mut lines: Vec<_> = column.figures.iter().map(line).collect();
     if let Some(shift) = column.mix_shift {
-        let shift = format!("{shift:.2}% of values");
-        lines.push([String::new(), "mix".into(), String::new(), String::new(), shift]);
+        let place = column.figures.partition_point(|figure| figure.size > shift / 100.0);
+        let change = format!("{shift:.2}% of values");
+        lines.insert(place, [String::new(), "mix".into(), String::new(), String::new(), change]);
     }
     lines.iter_mut().take(1).for_each(|first| first[0].clone_from(&column.name));
     lines
