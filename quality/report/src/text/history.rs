@@ -83,7 +83,8 @@ pub fn diff(diff: &Diff, options: &Options) -> String {
 /// The largest change first.
 fn lines(column: &ColumnDiff) -> Vec<[String; 5]> {
     let line = |figure: &FigureDiff| {
-        let [from, to] = [&figure.from, &figure.to].map(|value| words::about(figure.estimated, words::figure(value)));
+        let digits = words::Digits::to_tell_apart([&figure.from, &figure.to], []);
+        let [from, to] = [&figure.from, &figure.to].map(|value| words::about(figure.estimated, digits.figure(value)));
         let [from, to] = [from, to].map(|text| super::grid::cut(&text, 32));
         let change = figure.change.clone().map(|change| words::about(figure.estimated, change));
         [String::new(), figure.name.into(), from, to, change.unwrap_or_default()]
