@@ -34,6 +34,9 @@ pub(crate) async fn snapshot(
     bound: &Bound,
     table: &Opened,
 ) -> Result<Option<i64>> {
+    if request.since.is_some() {
+        table.table.require_commits("--since")?;
+    }
     match request.since.as_deref().map(str::trim) {
         None => Ok(None),
         Some(LAST_PASSED) => {

@@ -12,6 +12,7 @@ use icegauge_common::value::Value;
 use icegauge_common::{Context, Result};
 use icegauge_storage::{Access, Resolver, Version};
 use icegauge_table::Table;
+use icegauge_table::files::PlainFile;
 use icegauge_table::manifest::Format;
 use icegauge_table::metadata::NameMapping;
 use roaring::RoaringTreemap;
@@ -40,6 +41,8 @@ pub struct DataFile {
     pub in_store: InStore,
     /// Which of its rows the plan has, if not all that are live.
     pub choice: Option<Choice>,
+    /// `None` in an Iceberg table.
+    pub plain: Option<Arc<PlainFile>>,
 }
 
 /// Some of a file's rows, by their positions.

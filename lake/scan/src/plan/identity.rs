@@ -43,10 +43,11 @@ impl Plan {
             delete_sets,
             in_store,
             choice,
+            plain,
         } = &**file;
         let shared = delete_sets.iter().map(|set| self.inner.deletes.reaching(*set, *sequence_number));
         let deletes = unordered(own_deletes.iter().map(fingerprint).chain(shared));
-        let recorded = (path, format, size, records, sequence_number, snapshot_id, partition, constants);
+        let recorded = (path, format, size, records, sequence_number, snapshot_id, partition, constants, plain);
         SplitId {
             slot: fingerprint(&(path, range)) as u64,
             version: in_store.version,

@@ -316,6 +316,7 @@ impl Plan {
                 sequence_number: entry.sequence_number,
                 snapshot_id: entry.snapshot_id,
                 choice,
+                plain: entry.plain,
                 ..DataFile::default()
             };
             self.inner.deletes.attach(&mut file)?;
