@@ -9,6 +9,7 @@ use icegauge_common::{Context, Error, Result, near_match};
 use icegauge_scan::plan::{Opened, Plan};
 
 use crate::bind::{Bound, Redaction};
+use crate::run::Run;
 use crate::state::{State, table_key};
 use crate::{Coordinator, Job};
 
@@ -63,6 +64,11 @@ pub(crate) async fn arrivals(
     snapshot: Option<i64>,
 ) -> Result<Plan> {
     plan.since(snapshot).await
+}
+
+/// The rows of the run's snapshot that arrived after another, or all of them.
+pub(crate) async fn rows_after(_: &Coordinator, _: &Job, run: &Run, snapshot: Option<i64>) -> Result<Plan> {
+    run.plan.whole().since(snapshot).await
 }
 
 /// The snapshot of the last run after which no row of this lineage was left unjudged. So a run counts only if it
