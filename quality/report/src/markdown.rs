@@ -56,10 +56,11 @@ fn mark(outcome: Outcome) -> &'static str {
 
 fn rules(rules: &[&Rule]) -> String {
     let line = |rule: &&Rule| {
+        let owner = rule.owner.as_ref().map(|owner| format!("owner: {}", text(owner)));
         let result = std::iter::once(rule.result.clone()).chain(rule.remarks()).map(|remark| text(&remark)).join(", ");
         row(&[
             format!("{} {}", mark(rule.outcome), label(rule.outcome)),
-            std::iter::once(code(&rule.name)).chain(rule.about.as_deref().map(text)).join("<br>"),
+            [Some(code(&rule.name)), rule.description.as_deref().map(text), owner].into_iter().flatten().join("<br>"),
             rule.score.clone(),
             words::count(rule.ignored_nulls),
             rule.needs.clone(),

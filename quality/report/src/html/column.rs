@@ -113,7 +113,7 @@ fn bars(column: &ColumnReport, histogram: &Histogram, profile: &Figures) -> Vec<
             x: rounded(step * at as f64),
             width: rounded(step),
             height: percent(bins[at].count, most, 2.5),
-            label: format!("{from} to {to}"),
+            label: if from == to { from } else { format!("{from} to {to}") },
             count: about(words::count(bins[at].count)),
             share: about(words::share(bins[at].count, profile.count)),
         }
