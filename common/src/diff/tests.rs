@@ -1,4 +1,3 @@
-
 use super::*;
 use crate::report::TopValue;
 
@@ -38,7 +37,7 @@ fn estimates_differ_only_beyond_their_error() {
         columns.iter().flat_map(|column| &column.figures).map(|figure| figure.name).collect()
     };
     assert!(listed(side(10_400, ["10.00", "10.50", "11.00"])).is_empty());
-    assert_eq!(listed(side(10_700, ["10.20", "10.50", "11.00"])), ["distinct", "median"]);
+    assert_eq!(listed(side(10_700, ["10.20", "10.50", "11.00"])), ["median", "distinct"]);
 }
 
 #[test]
