@@ -140,35 +140,50 @@ fn reader(site: &Site, token: Option<&str>) -> Option<Caller> {
 
 pub(crate) async fn identify(State(site): Shared, mut request: Request, next: Next) -> Response {
     let session = site.sessions.token(request.headers());
-    let frame = Frame { cluster: site.dashboard.node.is_some(), signed_in: session.is_some() };
+    let signed_in = session.is_some();
     let token = session.or_else(|| bearer(request.headers()).map(str::to_owned));
-    let Some(caller) = reader(&site, token.as_deref()) else { return refused(token.map(|_| UNKNOWN)) };
+    let Some(caller) = reader(&site, token.as_deref()) else {
+        let wanted = request.uri().path_and_query().map_or("/", |wanted| wanted.as_str());
+        return refused(token.map(|_| UNKNOWN), wanted);
+    };
+    let frame = Frame { cluster: site.dashboard.node.is_some(), admin: caller.role == Role::Admin, signed_in };
     request.extensions_mut().insert(Visitor { caller, token, frame });
     next.run(request).await
 }
 
 const UNKNOWN: &str = "That token is not known, or is a worker's.";
 
-fn refused(why: Option<&str>) -> Response {
-    let form = Html(dashboard::sign_in(why).unwrap_or_default());
+/// Where to go after signing in: a page of this site, or else the first. Browsers read `//host` and `/\host` as another
+/// site, and drop tabs and line ends before they look.
+fn on_this_site(next: &str) -> &str {
+    let is_plain = next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\');
+    if is_plain && next.starts_with('/') && !next.starts_with("//") { next } else { "/" }
+}
+
+fn refused(why: Option<&str>, next: &str) -> Response {
+    let form = Html(dashboard::sign_in(why, on_this_site(next)).unwrap_or_default());
     (StatusCode::UNAUTHORIZED, [(WWW_AUTHENTICATE, "Bearer")], form).into_response()
 }
 
 pub(crate) async fn form() -> Response {
-    page::respond(dashboard::sign_in(None).map_err(Problem::from), &Frame::default())
+    page::respond(dashboard::sign_in(None, "/").map_err(Problem::from), &Frame::default())
 }
 
 #[derive(Deserialize)]
 pub(crate) struct SignIn {
     token: String,
+    /// The page that was asked for.
+    #[serde(default)]
+    next: String,
 }
 
 pub(crate) async fn sign_in(State(site): Shared, Form(form): Form<SignIn>) -> Response {
     match reader(&site, Some(form.token.trim())) {
         Some(caller) => {
-            ([(SET_COOKIE, site.sessions.begin(caller, form.token.trim()))], Redirect::to("/")).into_response()
+            let cookie = site.sessions.begin(caller, form.token.trim());
+            ([(SET_COOKIE, cookie)], Redirect::to(on_this_site(&form.next))).into_response()
         }
-        None => refused(Some(UNKNOWN)),
+        None => refused(Some(UNKNOWN), &form.next),
     }
 }
 
@@ -176,4 +191,21 @@ pub(crate) async fn sign_out(State(site): Shared, headers: HeaderMap) -> Respons
     let Sessions { open, cookie, attributes } = &site.sessions;
     site.sessions.id(&headers).and_then(|id| open.lock().remove(&id));
     ([(SET_COOKIE, format!("{cookie}=; Max-Age=0; {attributes}"))], Redirect::to(SIGN_IN)).into_response()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::on_this_site;
+
+    #[test]
+    fn signing_in_leads_to_no_other_site() {
+        for own in ["/", "/tables/ab12/20260101T000000000Z-1", "/?product=a%2Fb&search=https://x"] {
+            assert_eq!(on_this_site(own), own);
+        }
+        for other in
+            ["", "jobs", "https://a.invalid/", "//a.invalid", "/\\a.invalid", "/\t/a.invalid", "/\r\nX: y", " //a"]
+        {
+            assert_eq!(on_this_site(other), "/", "{other:?}");
+        }
+    }
 }

@@ -12,9 +12,11 @@ use icegauge_cluster::coordinator::Node;
 use icegauge_cluster::jobs::{Handle, Registry};
 use icegauge_cluster::tokens::Role;
 use icegauge_common::Error;
+use icegauge_common::changes::RowDiff;
 use icegauge_common::report::{Report, Status};
-use icegauge_proto::job::State;
-use icegauge_report::dashboard::{self, Job, JobState, Worker};
+use icegauge_coordinator::state::table_key;
+use icegauge_proto::job::{Kind, State};
+use icegauge_report::dashboard::{self, Job, JobResult, JobState, Worker};
 
 use crate::Shared;
 use crate::access::Visitor;
@@ -58,64 +60,96 @@ pub(crate) async fn jobs(site: Shared, Extension(visitor): Extension<Visitor>) -
             Leader::This(_, registry) => registry.list(&visitor.caller).iter().map(Handle::describe).collect(),
             Leader::Other(client) => answer(client.list()).await?,
         };
-        let (active, ended): (Vec<_>, Vec<_>) =
-            jobs.into_iter().map(job).partition(|it| matches!(it.state, JobState::Queued | JobState::Running));
+        let (active, ended): (Vec<_>, Vec<_>) = jobs.iter().map(job).partition(Job::is_active);
         let shown: Vec<_> = active.into_iter().chain(ended.into_iter().take(ENDED_SHOWN)).collect();
         Ok(dashboard::jobs(&shown, &visitor.frame)?)
     };
     visitor.show(page.await)
 }
 
-fn job(job: icegauge_proto::Job) -> Job {
+fn job(job: &icegauge_proto::Job) -> Job {
     let time = |text: &String| text.parse::<DateTime<Utc>>().ok();
     let (submitted, ended) = (time(&job.submitted_at).unwrap_or_default(), job.ended_at.as_ref().and_then(time));
+    let kind = job.kind();
     let state = match job.state() {
         State::Unspecified | State::Queued => JobState::Queued,
         State::Running => JobState::Running,
         State::Cancelled => JobState::Cancelled,
+        // These judge no row, so they must not look as if the table had passed.
+        State::Passed if matches!(kind, Kind::Query | Kind::DryRun | Kind::Commits | Kind::Profile) => JobState::Done,
         State::Passed => JobState::Ended(Status::Passed),
         State::Failed => JobState::Ended(Status::Failed),
         State::Error => JobState::Ended(Status::Error),
     };
+    let counts_rows = !matches!(kind, Kind::Query | Kind::DryRun | Kind::Commits);
     Job {
         state,
         submitted,
+        kind: match kind {
+            Kind::Scan => None,
+            Kind::Query => Some("query"),
+            Kind::DryRun => Some("dry run"),
+            Kind::Comparison => Some("comparison"),
+            Kind::Commits => Some("commits"),
+            Kind::Anomalies => Some("anomalies"),
+            Kind::Profile => Some("profile"),
+        },
         seconds: (ended.unwrap_or_else(Utc::now) - submitted).as_seconds_f64(),
-        done: job.rows_read,
-        total: job.rows_expected,
-        rows: job.rows_read,
-        score: job.score,
-        href: (!job.is_query && (job.has_report || state == JobState::Running)).then(|| format!("/jobs/{}", job.id)),
-        message: Some(job.message).filter(|message| !message.is_empty()),
-        id: job.id,
-        table: job.table,
+        progress: (counts_rows && state == JobState::Running).then_some((job.rows_read, job.rows_expected)),
+        rows: (counts_rows && (job.has_report || state == JobState::Running)).then_some(job.rows_read),
+        score: job.score.filter(|_| kind == Kind::Scan),
+        href: format!("/jobs/{}", job.id),
+        message: Some(job.message.clone()).filter(|message| !message.is_empty()),
+        id: job.id.clone(),
+        table: job.table.clone(),
     }
 }
 
-pub(crate) async fn report(site: Shared, Extension(visitor): Extension<Visitor>, Path(id): Path<String>) -> Response {
+/// It follows the job, and then shows its result.
+pub(crate) async fn job_page(site: Shared, Extension(visitor): Extension<Visitor>, Path(id): Path<String>) -> Response {
     let page = async {
-        let report = report_so_far(leader(&site, &visitor)?, &visitor, &id).await?;
-        let earlier = site.dashboard.state.runs_before_report(&report).await?;
-        let href = table_href(&report.table.location);
-        report_page(report, &earlier, href, &visitor).await
+        let (described, report) = job_and_report(leader(&site, &visitor)?, &visitor, &id).await?;
+        let (job, frame) = (job(&described), &visitor.frame);
+        if job.is_active() {
+            return Ok(dashboard::running_job(&job, report.as_ref(), frame)?);
+        }
+        let result = match (described.kind(), report) {
+            (_, None) => JobResult::None,
+            (Kind::Query, Some(_)) => JobResult::Rows,
+            (Kind::Comparison, Some(report)) => {
+                RowDiff::of(report).map(Box::new).map_or(JobResult::None, JobResult::Changes)
+            }
+            (Kind::Commits, Some(report)) => JobResult::Commits(report.commits.unwrap_or_default()),
+            (Kind::Scan | Kind::DryRun | Kind::Anomalies | Kind::Profile, Some(report)) => {
+                let (state, folder) = (&site.dashboard.state, &report.table.location);
+                let earlier = state.runs_before_report(&report).await?;
+                let has_runs = !state.runs(&table_key(folder), 1, |run| visitor.knows(run)).await?.is_empty();
+                let href = if has_runs { table_href(folder) } else { String::new() };
+                return report_page(report, &earlier, href, &visitor).await;
+            }
+        };
+        Ok(dashboard::ended_job(&job, &result, frame)?)
     };
     visitor.show(page.await)
 }
 
-/// The report, or the running figures.
-async fn report_so_far(leader: Leader<'_>, visitor: &Visitor, id: &str) -> Result<Report, Problem> {
-    let none = |why: &str| Problem(StatusCode::NOT_FOUND, format!("The job has no report: {why}."));
-    match leader {
+/// With its report, or its running figures, if it has either.
+async fn job_and_report(
+    leader: Leader<'_>,
+    visitor: &Visitor,
+    id: &str,
+) -> Result<(icegauge_proto::Job, Option<Report>), Problem> {
+    let (job, report) = match leader {
         Leader::This(_, registry) => {
             let job = registry.get(&visitor.caller, id).map_err(|_| missing())?;
-            let report = job.report_so_far().await.map_err(|status| none(status.message()))?;
-            report.ok_or_else(|| none("it has not begun to read"))
+            (job.describe(), job.report_so_far().await.map_err(|status| Error::new(status.message())))
         }
         Leader::Other(client) => {
-            answer(client.get(id)).await?;
-            answer(async { Ok(client.report(id).await) }).await?.map_err(|error| none(&error.message))
+            (answer(client.get(id)).await?, answer(async { Ok(client.report(id).await.map(Some)) }).await?)
         }
-    }
+    };
+    let report = if job.has_report { report? } else { report.ok().flatten() };
+    Ok((job, report))
 }
 
 pub(crate) async fn workers(site: Shared, Extension(visitor): Extension<Visitor>) -> Response {

@@ -2,12 +2,15 @@
 //!
 //! - `access`: the gate before every page, and signing in.
 //! - `overview` and `tables`: what the history holds. `cluster`: a coordinator's jobs and workers.
+//! - `reading`: how all tables stand, shared among visitors. `verdicts`: which series speak for a table.
 
 mod access;
 mod cluster;
 mod overview;
 mod page;
+mod reading;
 mod tables;
+mod verdicts;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,6 +26,7 @@ use icegauge_monitor::Project;
 use tokio_util::sync::CancellationToken;
 
 use self::access::{Sessions, Visitor};
+use self::reading::Readings;
 
 pub struct Dashboard {
     pub state: State,
@@ -35,6 +39,7 @@ pub struct Dashboard {
 struct Site {
     dashboard: Dashboard,
     sessions: Sessions,
+    readings: Arc<Readings>,
 }
 
 type Shared = axum::extract::State<Arc<Site>>;
@@ -48,14 +53,16 @@ impl Dashboard {
 
     pub async fn serve(self, port: Port, stop: CancellationToken) -> Result<()> {
         tracing::info!(address = port.url(), "the dashboard is listening");
-        let site = Arc::new(Site { dashboard: self, sessions: Sessions::new(&port) });
+        let readings = Readings::new(self.state.clone(), self.project.clone());
+        let site = Arc::new(Site { dashboard: self, sessions: Sessions::new(&port), readings });
         let routes = Router::new()
             .route("/", get(overview::page))
             .route("/tables/{key}", get(tables::all_runs))
             .route("/tables/{key}/series/{id}", get(tables::series))
+            .route("/tables/{key}/series/{id}/columns/{field}", get(tables::column))
             .route("/tables/{key}/{run}", get(tables::report))
             .route("/jobs", get(cluster::jobs))
-            .route("/jobs/{id}", get(cluster::report))
+            .route("/jobs/{id}", get(cluster::job_page))
             .route("/workers", get(cluster::workers))
             .fallback(async |Extension(visitor): Extension<Visitor>| visitor.show(Err(page::missing())))
             .layer(from_fn_with_state(site.clone(), access::identify))

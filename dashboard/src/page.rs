@@ -26,6 +26,11 @@ impl From<Error> for Problem {
     }
 }
 
+/// Many tables, or a wide one, take long enough to delay the server's other calls.
+pub(crate) async fn drawn(draw: impl FnOnce() -> Result<String, Error> + Send + 'static) -> Page {
+    Ok(tokio::task::spawn_blocking(draw).await.map_err(Error::caused_by)??)
+}
+
 pub(crate) fn respond(page: Page, frame: &Frame) -> Response {
     match page {
         Ok(page) => Html(page).into_response(),

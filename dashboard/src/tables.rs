@@ -1,21 +1,26 @@
-//! The pages of one table: all its runs, those of one series, and a run's report.
+//! The pages of one table: all its runs, those of one series, a column of that, and a run's report.
 
 use axum::Extension;
 use axum::extract::Path;
 use axum::response::Response;
-use icegauge_common::Error;
+use futures::{StreamExt, stream};
+use icegauge_common::Result;
 use icegauge_common::history::RunSummary;
 use icegauge_common::location;
 use icegauge_common::report::Report;
+use icegauge_coordinator::State;
 use icegauge_coordinator::state::table_key;
-use icegauge_report::dashboard::{self, Runs, StoredRun};
+use icegauge_report::dashboard::{self, Past, Problem, Runs, StoredRun};
 use icegauge_report::{Options, Run};
 
 use crate::Shared;
 use crate::access::Visitor;
-use crate::page::{Page, missing};
+use crate::page::{Page, drawn, missing};
 
 const RUNS_LISTED: usize = 500;
+/// Anomalies and columns' figures come from whole reports, of so many runs.
+const REPORTS_READ: usize = 30;
+const READS_AT_ONCE: usize = 4;
 
 pub(crate) fn table_href(folder: &str) -> String {
     format!("/tables/{}", table_key(folder))
@@ -48,7 +53,8 @@ pub(crate) async fn series(
 
 async fn runs_page(site: &Shared, visitor: &Visitor, key: &str, series: Option<&str>) -> Page {
     let wanted = |run: &RunSummary| series.is_none_or(|id| run.series.id == id);
-    let runs = site.dashboard.state.runs(key, RUNS_LISTED, wanted).await?;
+    let state = &site.dashboard.state;
+    let runs = state.runs(key, RUNS_LISTED, wanted).await?;
     let last = runs.iter().rfind(|run| visitor.knows(run)).ok_or_else(missing)?;
     let stored = |run: &RunSummary| {
         if !visitor.sees(run) {
@@ -59,18 +65,59 @@ async fn runs_page(site: &Shared, visitor: &Visitor, key: &str, series: Option<&
         let without_rules = run.default_rules.then(|| "no rules".to_owned());
         StoredRun {
             run: run.into(),
+            problems: Problem::of(run),
             href: Some(format!("/tables/{key}/{}", run.id)),
             series: dashboard::series_label(entry.or(rules).or(without_rules), &run.scope),
             snapshot_id: run.table.snapshot_id.clone(),
         }
     };
+    let is_one_series = runs.iter().all(|run| run.series.id == last.series.id);
     let page = Runs {
         title: if series.is_some() { title(last) } else { &last.table.name }.to_owned(),
         table_href: series.map(|_| table_href(&last.table.location)),
-        is_one_series: runs.iter().all(|run| run.series.id == last.series.id),
+        is_one_series,
         runs: runs.iter().map(stored).collect(),
+        commits: Vec::new(),
+        past: if is_one_series { past(state, key, &runs, visitor).await? } else { Past::default() },
+        columns_href: format!("{}/columns/", series_href(last)),
     };
-    Ok(dashboard::runs(&page, &visitor.frame)?)
+    let frame = visitor.frame;
+    drawn(move || dashboard::runs(&page, &frame)).await
+}
+
+pub(crate) async fn column(
+    site: Shared,
+    Extension(visitor): Extension<Visitor>,
+    Path((key, id, field_id)): Path<(String, String, String)>,
+) -> Response {
+    let page = async {
+        let (state, field_id) = (&site.dashboard.state, field_id.parse().map_err(|_| missing())?);
+        let runs = state.runs(&key, REPORTS_READ, |run| run.series.id == id).await?;
+        let last = runs.last().ok_or_else(missing)?;
+        let columns = past(state, &key, &runs, &visitor).await?.columns;
+        Ok(columns.page(field_id, (title(last), &series_href(last)), &visitor.frame)?)
+    };
+    visitor.show(page.await)
+}
+
+/// Of the runs of one series. If the latest is withheld, no older one stands in.
+async fn past(state: &State, key: &str, runs: &[RunSummary], visitor: &Visitor) -> Result<Past> {
+    let mut past = Past::default();
+    if !runs.last().is_some_and(|last| visitor.sees(last)) {
+        return Ok(past);
+    }
+    let seen = runs[runs.len().saturating_sub(REPORTS_READ)..].iter().filter(|run| visitor.sees(run));
+    let reads: Vec<_> = seen.map(|run| state.run(key, &run.id)).collect();
+    let mut reports = stream::iter(reads).buffered(READS_AT_ONCE);
+    while let Some(read) = reports.next().await {
+        match read {
+            Ok((_, report)) => past.add(report),
+            // It is damaged, or has just been deleted for its age.
+            Err(error) if error.is_not_found() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(past)
 }
 
 pub(crate) async fn report(
@@ -96,7 +143,5 @@ pub(crate) async fn report_page(report: Report, earlier: &[RunSummary], runs_hre
     let is_comparable = earlier.last().is_some_and(|last| visitor.sees(last));
     let history = earlier.iter().filter(|run| is_comparable && visitor.sees(run)).map(Run::from).collect();
     let frame = visitor.frame;
-    let draw = move || dashboard::report(&report, &Options { history, ..Options::default() }, &runs_href, &frame);
-    // A wide table takes long enough to delay the server's other calls.
-    Ok(tokio::task::spawn_blocking(draw).await.map_err(Error::caused_by)??)
+    drawn(move || dashboard::report(&report, &Options { history, ..Options::default() }, &runs_href, &frame)).await
 }

@@ -60,7 +60,7 @@ impl Jobs {
         match self {
             Self::List(query) => {
                 let jobs = query.remote.client()?.list().await?;
-                query.list(jobs.iter().map(job).collect(), &["id", "state", "score", "table"])
+                query.list(jobs.iter().map(job).collect(), &["id", "kind", "state", "score", "table"])
             }
             Self::Workers(query) => {
                 let workers = query.remote.client()?.workers().await?;
@@ -119,7 +119,7 @@ fn text(name: &str, value: &Json) -> String {
 
 fn job(job: &Job) -> Json {
     json!({
-        "id": job.id, "table": job.table, "owner": job.owner, "state": job.state().as_str_name().to_lowercase(),
+        "id": job.id, "kind": job.kind().as_str_name().to_lowercase(), "table": job.table, "owner": job.owner, "state": job.state().as_str_name().to_lowercase(),
         "message": job.message, "score": job.score, "rows_read": job.rows_read, "rows_expected": job.rows_expected,
         "submitted_at": job.submitted_at, "ended_at": job.ended_at, "resumed": job.resumed,
     })

@@ -1,193 +1,121 @@
 //! Domains, products and tables, each with its score and trend, worst first.
+//!
+//! The page is fetched again and again, so it is searched, sorted and cut here, and holds only the lines that it shows.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use icegauge_common::report::{Status, mean_score};
-use icegauge_common::{Result, words};
+use chrono::{DateTime, Utc};
+use icegauge_common::{Error, Result};
 use itertools::Itertools;
-use minijinja::context;
-use serde::{Serialize, Serializer};
+use minijinja::{Value, context};
 
-use super::Frame;
-use crate::html::chart::{Sample, Trend, samples};
+use super::line::{Gaps, Line, Standing};
+use super::selection::Sort;
+use super::{Frame, Problem, Selection, Table, problems};
+use crate::templates;
+use crate::view::label;
 
-use crate::{Run, templates};
+const TABLES_AT_FIRST: usize = 50;
+const GROUPS_AT_FIRST: usize = 8;
+/// "Show more" shows this many times as many.
+const MORE: usize = 5;
 
-const RUNS_IN_A_TREND: usize = 20;
-
-/// One series of a table. One that belongs to several products is given once for each.
-#[derive(Clone, Debug, Default)]
-pub struct Table {
-    pub name: String,
-    /// Of its runs, if it has any.
-    pub href: Option<String>,
-    /// What tells it from the table's other series.
-    pub series: Option<String>,
-    pub product: Option<String>,
-    /// Its product's domain.
-    pub domain: Option<String>,
-    /// Its latest runs, oldest first.
-    pub runs: Vec<Run>,
-    /// Whether its latest run is one that the visitor may not see. It then has no `runs`.
-    pub is_withheld: bool,
-}
-
-/// Worst first. What is not known comes before what has passed, so a group passes only if all of it does.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Standing {
-    Error,
-    Failed,
-    Withheld,
-    /// Of a group that has passed as far as it was scanned.
-    Incomplete,
-    #[default]
-    #[serde(rename = "not scanned")]
-    NotScanned,
-    Passed,
-}
-
-/// A product's or a domain's tables that are missing from its score, each known by its name.
-#[derive(Clone, Default)]
-struct Gaps {
-    unfinished: BTreeSet<String>,
-    withheld: BTreeSet<String>,
-    not_scanned: BTreeSet<String>,
-}
-
-#[derive(Default, Serialize)]
-struct Line {
-    name: String,
-    href: Option<String>,
-    /// A table's product, domain and series, or a product's domain.
-    within: Vec<String>,
-    standing: Standing,
-    score: Option<f64>,
-    trend: Option<Trend>,
-    /// How many members a group has.
-    size: usize,
-    gaps: Gaps,
-    rows: Option<u64>,
-    scanned: Option<String>,
-    failed: Vec<String>,
-    error: Option<String>,
-    /// Its score in the latest run, the one before, and so on.
-    #[serde(skip)]
-    past: Vec<Option<f64>>,
-}
-
-impl Gaps {
-    fn of<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Self {
-        let mut all = Self::default();
-        for Line { gaps, .. } in lines {
-            all.unfinished.extend(gaps.unfinished.clone());
-            all.withheld.extend(gaps.withheld.clone());
-            all.not_scanned.extend(gaps.not_scanned.clone());
+/// A live page, of the tables as they were at `read_at`. A domain or a product that is not among them is not found.
+pub fn overview(tables: &[Table], selection: &Selection, read_at: DateTime<Utc>, frame: &Frame) -> Result<String> {
+    let Selection { domain, product, .. } = selection;
+    let is_chosen = |table: &&Table| {
+        (domain.is_none() || table.domain == *domain) && (product.is_none() || table.product == *product)
+    };
+    let tables = tables.iter().filter(is_chosen).collect_vec();
+    let lines = tables.iter().map(|table| Line::table(table)).collect_vec();
+    let mut products = products(&tables, &lines);
+    let mut domains = domains(&products);
+    let group = match (product, domain) {
+        (None, None) => None,
+        (Some(_), _) => Some(("Product", products.pop())),
+        (None, Some(_)) => Some(("Domain", domains.pop())),
+    };
+    let group = match group {
+        Some((kind, Some(line))) => {
+            let domain = domains.pop().map(|domain| context! { name => domain.name, href => domain.href });
+            Some(context! { kind, domain, ..with_trend(&line) })
         }
-        all
-    }
-}
-
-/// As phrases, such as `2 tables not scanned`.
-impl Serialize for Gaps {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let kinds = [
-            (&self.unfinished, "could not be scanned"),
-            (&self.withheld, "withheld"),
-            (&self.not_scanned, "not scanned"),
-        ];
-        let kinds = kinds.into_iter().filter(|(tables, _)| !tables.is_empty());
-        serializer
-            .collect_seq(kinds.map(|(tables, why)| format!("{} {why}", words::counted(tables.len() as u64, "table"))))
-    }
-}
-
-impl Line {
-    fn table(table: &Table) -> Self {
-        let runs = &table.runs[table.runs.len().saturating_sub(RUNS_IN_A_TREND)..];
-        let last = runs.last();
-        let standing = match last.map(|run| run.status) {
-            _ if table.is_withheld => Standing::Withheld,
-            None => Standing::NotScanned,
-            Some(Status::Error) => Standing::Error,
-            Some(Status::Failed) => Standing::Failed,
-            Some(Status::Passed | Status::NoData) => Standing::Passed,
-        };
-        let only_if = |applies: bool| applies.then(|| table.name.clone()).into_iter().collect();
-        Self {
-            name: table.name.clone(),
-            href: table.href.clone(),
-            within: table.domain.iter().chain(&table.product).chain(&table.series).cloned().collect(),
-            standing,
-            score: last.and_then(|run| run.score),
-            trend: Trend::of_scores(&samples(runs, |run| run.score)),
-            size: 1,
-            gaps: Gaps {
-                unfinished: only_if(last.is_some_and(|run| run.rows.is_none())),
-                withheld: only_if(standing == Standing::Withheld),
-                not_scanned: only_if(standing == Standing::NotScanned),
-            },
-            rows: last.and_then(|run| run.rows),
-            scanned: last.map(|run| words::time(run.time)),
-            failed: last.map(|run| run.failed_rules.clone()).unwrap_or_default(),
-            error: last.and_then(|run| run.error.clone()),
-            past: runs.iter().rev().map(|run| run.score).collect(),
-        }
-    }
-
-    /// One line for a table that is in two products.
-    fn also_in(self, other: Self) -> Self {
-        Self { within: self.within.into_iter().chain(other.within).unique().collect(), ..self }
-    }
-
-    /// It scores the mean of its members. They are scanned at different times, so its trend lines their runs up
-    /// from the latest backwards, and a member with fewer runs keeps its first score.
-    fn group(name: &str, within: Option<&String>, members: &[&Self]) -> Self {
-        let gaps = Gaps::of(members.iter().copied());
-        // The mean of the rest would pass for a score that this visitor may not know.
-        let longest = members.iter().map(|member| member.past.len()).max().filter(|_| gaps.withheld.is_empty());
-        let mean = |ago| mean_score(members.iter().map(|it| it.past.get(ago).or(it.past.last()).copied().flatten()));
-        let past = (0..longest.unwrap_or(0)).map(mean).collect_vec();
-        let sample = |(ago, score): (usize, &Option<f64>)| {
-            let when = if ago == 0 { "now".into() } else { format!("{} ago", words::counted(ago as u64, "run")) };
-            Some(Sample { when, value: (*score)?, failed: false })
-        };
-        let standing = match members.iter().map(|member| member.standing).minmax().into_option() {
-            Some((Standing::NotScanned, Standing::Passed)) => Standing::Incomplete,
-            ends => ends.map(|(worst, _)| worst).unwrap_or_default(),
-        };
-        Self {
-            name: name.to_owned(),
-            within: within.into_iter().cloned().collect(),
-            standing,
-            score: past.first().copied().flatten(),
-            trend: Trend::of_scores(&past.iter().enumerate().rev().filter_map(sample).collect_vec()),
-            size: members.len(),
-            gaps,
-            past,
-            ..Self::default()
-        }
-    }
-}
-
-fn worst_first(lines: impl IntoIterator<Item = Line>) -> Vec<Line> {
-    let score = |line: &Line| line.score.unwrap_or(f64::INFINITY);
-    let order = |a: &Line, b: &Line| a.standing.cmp(&b.standing).then(score(a).total_cmp(&score(b)));
-    lines.into_iter().sorted_by(|a, b| order(a, b).then((&a.name, &a.href).cmp(&(&b.name, &b.href)))).collect()
-}
-
-pub fn overview(tables: &[Table], frame: &Frame) -> Result<String> {
-    let lines = tables.iter().map(Line::table).collect_vec();
-    let by_product =
-        tables.iter().zip(&lines).filter_map(|(it, line)| Some(((it.product.as_ref()?, &it.domain), line)));
-    let by_product = by_product.into_group_map().into_iter();
-    let products = worst_first(by_product.map(|((name, domain), lines)| Line::group(name, domain.as_ref(), &lines)));
-    let by_domain = products.iter().filter_map(|product| Some((product.within.first()?, product))).into_group_map();
-    let domains = worst_first(by_domain.into_iter().map(|(name, products)| Line::group(name, None, &products)));
+        Some((_, None)) => return Err(Error::not_found("there is no such domain or product")),
+        None => None,
+    };
     let by_table = lines.into_iter().into_group_map_by(|line| (line.name.clone(), line.href.clone())).into_values();
-    let tables = worst_first(by_table.filter_map(|lines| lines.into_iter().reduce(Line::also_in)));
-    let failing = tables.iter().filter(|table| table.standing <= Standing::Failed).count();
-    let gaps = Gaps { unfinished: BTreeSet::new(), ..Gaps::of(&tables) };
-    let view = context! { domains, products, count => tables.len(), failing, gaps, tables };
+    let lines = worst_first(by_table.filter_map(|lines| lines.into_iter().reduce(Line::also_in)));
+    let view = context! {
+        group,
+        count => lines.len(),
+        failing => lines.iter().filter(|line| line.standing <= Standing::Failed).count(),
+        anomalous => lines.iter().filter(|line| line.has_anomalies()).count(),
+        gaps => Gaps::of(&lines).of_unknown_tables(),
+        read_at => read_at.format("%H:%M:%S UTC").to_string(),
+        domains => cards(&domains, selection),
+        products => cards(&products, selection),
+        tables => list(lines, selection),
+    };
     templates::page("dashboard/overview.html", view, Some(frame))
+}
+
+fn worst_first<'a>(lines: impl Iterator<Item = Line<'a>>) -> Vec<Line<'a>> {
+    lines.sorted_by(Line::worse).collect()
+}
+
+fn products<'a>(tables: &[&Table], lines: &[Line<'a>]) -> Vec<Line<'a>> {
+    let members = tables.iter().zip(lines).filter_map(|(it, line)| Some(((it.product.as_ref()?, &it.domain), line)));
+    worst_first(members.into_group_map().into_iter().map(|((name, domain), lines)| {
+        let href = Selection { product: Some(name.clone()), ..Selection::default() }.href();
+        Line::group(name, href, domain.as_ref(), &lines)
+    }))
+}
+
+fn domains<'a>(products: &[Line<'a>]) -> Vec<Line<'a>> {
+    let members = products.iter().filter_map(|product| Some((product.within.first()?, product)));
+    worst_first(members.into_group_map().into_iter().map(|(name, products)| {
+        let href = Selection { domain: Some(name.clone()), ..Selection::default() }.href();
+        Line::group(name, href, None, &products)
+    }))
+}
+
+fn with_trend(line: &Line) -> Value {
+    context! { trend => line.trend(), ..Value::from_serialize(line) }
+}
+
+fn cards(groups: &[Line], selection: &Selection) -> Value {
+    let most = selection.groups.unwrap_or(GROUPS_AT_FIRST).max(1);
+    let more = Selection { groups: Some(most.saturating_mul(MORE)), ..selection.clone() };
+    context! { found => groups.len(), lines => groups.iter().take(most).map(with_trend).collect_vec(), more => more.href() }
+}
+
+/// The lines come worst first, which settles ties in any other order.
+fn list(mut lines: Vec<Line>, selection: &Selection) -> Value {
+    let search = selection.search.to_lowercase();
+    let words = search.split_whitespace().collect_vec();
+    if !words.is_empty() {
+        lines.retain(|line| {
+            let text = line.text().to_lowercase();
+            words.iter().all(|word| text.contains(word))
+        });
+    }
+    lines.sort_by(|a, b| selection.order(a, b));
+    let is_sought = |problem: &Problem| words.iter().any(|word| problem.text().to_lowercase().contains(word));
+    let row = |line: &Line| context! { problems => problems::listed(line.problems, is_sought), ..with_trend(line) };
+    let most = selection.tables.unwrap_or(TABLES_AT_FIRST).max(1);
+    context! {
+        found => lines.len(),
+        lines => lines.iter().take(most).map(row).collect_vec(),
+        more => Selection { tables: Some(most.saturating_mul(MORE)), ..selection.clone() }.href(),
+        search => selection.search,
+        kept => Selection { search: String::new(), ..selection.clone() }.parameters(),
+        sorters => BTreeMap::from(Sort::ALL.map(|sort| (label(sort), sorter(sort, selection)))),
+    }
+}
+
+/// Where a column's heading leads, and the direction if the list is sorted by it.
+fn sorter(sort: Sort, selection: &Selection) -> Value {
+    let is_current = sort == selection.sort;
+    let direction = is_current.then(|| if selection.descends() { "descending" } else { "ascending" });
+    context! { direction, href => Selection { sort, reverse: is_current && !selection.reverse, ..selection.clone() }.href() }
 }
