@@ -39,9 +39,9 @@ pub(super) fn of(name: &str, (old, from): (Profiled, &Json), (new, to): (Profile
     }
     let (from, to) = (from.as_f64()?, to.as_f64()?);
     let (old_share, new_share) = (from / old.figures.count as f64, to / new.figures.count as f64);
-    let difference = || signed(to - from, |amount| words::count(amount as u64));
+    let difference = || signed(to - from, words::number);
     let (words, size) = match name {
-        "null_percent" => (signed(to - from, words::number) + " points", between_shares(from / 100.0, to / 100.0)),
+        "null_percent" => (difference() + " points", between_shares(old.null_share(), new.null_share())),
         // A count that only grew with the table has not changed by much.
         "nulls" | "nans" | "blanks" => (difference(), between_shares(old_share, new_share)),
         "distinct" => (difference(), between_amounts(from, to).min(between_amounts(old_share, new_share))),
@@ -54,6 +54,10 @@ pub(super) fn of(name: &str, (old, from): (Profiled, &Json), (new, to): (Profile
 impl Profiled<'_> {
     fn ty(self) -> Option<Type> {
         self.column.type_name.parse().ok()
+    }
+
+    fn null_share(self) -> f64 {
+        self.figures.nulls as f64 / self.figures.count as f64
     }
 
     /// A number as it is, and a time in seconds.
@@ -77,9 +81,11 @@ impl Profiled<'_> {
     }
 }
 
-/// Cohen's h, over its largest value. By it, 0% and 5% are further apart than 50% and 55%.
+/// By Cohen's h, for which 0% and 5% are further apart than 50% and 55%. It compares with a move in standard
+/// deviations, so it is bounded as that is, and then stretched to reach 1.
 fn between_shares(a: f64, b: f64) -> f64 {
-    (a.sqrt().asin() - b.sqrt().asin()).abs() / std::f64::consts::FRAC_PI_2
+    let bounded = |h: f64| h / (h + 1.0);
+    bounded(2.0 * (a.sqrt().asin() - b.sqrt().asin()).abs()) / bounded(std::f64::consts::PI)
 }
 
 /// Halving and doubling are both 0.5.

@@ -82,7 +82,7 @@ fn the_largest_change_is_first_and_says_what_it_is() {
         ("note", "null_percent", "+5 points"),
         ("note", "max", ""),
         ("day", "max", "+3 d"),
-        ("id", "distinct", "+1,000"),
+        ("id", "distinct", "+1000"),
     ];
     assert_eq!(listed(&diff), expected);
     assert_eq!((diff.columns[0].size, diff.columns[3].size), ((222.0 - 38.0) / 222.0, 0.0));
