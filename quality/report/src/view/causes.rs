@@ -4,18 +4,20 @@ use icegauge_common::causes::{self, CommitCause, Segment};
 use icegauge_common::words;
 use itertools::Itertools;
 use serde::Serialize;
-use serde_json::Value as Json;
 
 use super::Values;
 
 /// Of each kind, in the formats that have no room for tables.
 const MOST_TOLD: usize = 3;
+const MOST_COMMITS: usize = 10;
 
 #[derive(Serialize)]
 pub struct Causes {
     values: Vec<(String, u64)>,
     segments: Vec<Gathering>,
     commits: Vec<Commit>,
+    /// What those lists leave out.
+    notes: Vec<String>,
     /// The chief of all these.
     pub sentences: Vec<String>,
 }
@@ -41,26 +43,34 @@ impl Causes {
         let missed = causes.values.iter().filter(|_| values == Values::Shown);
         let missed = missed.map(|it| (words::value(&it.value), it.count)).collect_vec();
         let segments = causes.segments.iter().map(|segment| Gathering::new(segment, values)).collect_vec();
-        let commits = causes.commits.iter().map(Commit::new).collect_vec();
+        let commits = causes.commits.iter().take(MOST_COMMITS).map(Commit::new).collect_vec();
+        let notes = |listed| {
+            other_commits(causes.commits.get(listed..).unwrap_or_default()).into_iter().chain(causes.notes.clone())
+        };
         let chief = missed.iter().take(MOST_TOLD).map(|(value, count)| format!("{value} ({})", words::count(*count)));
         let sentences = (!missed.is_empty())
             .then(|| format!("values that miss most: {}", chief.format(", ")))
             .into_iter()
             .chain(segments.iter().take(MOST_TOLD).map(Gathering::sentence))
             .chain(commits.iter().take(MOST_TOLD).map(Commit::sentence))
+            .chain(notes(MOST_TOLD))
             .collect();
-        Self { values: missed, segments, commits, sentences }
+        Self { values: missed, segments, commits, notes: notes(MOST_COMMITS).collect(), sentences }
     }
+}
+
+fn other_commits(commits: &[CommitCause]) -> Option<String> {
+    let missed = words::count(commits.iter().map(|commit| commit.misses).sum());
+    (!commits.is_empty())
+        .then(|| format!("{missed} came with {}", words::counted(commits.len() as u64, "other commit")))
 }
 
 impl Gathering {
     fn new(segment: &Segment, values: Values) -> Self {
-        let condition = |(column, value): (&String, &Json)| match (values, value) {
-            (Values::Withheld, _) => format!("{column} has one value"),
-            (Values::Shown, Json::Null) => format!("{column} is null"),
-            (Values::Shown, value) => format!("{column} = {}", words::value(value)),
+        let condition = match values {
+            Values::Shown => segment.words(),
+            Values::Withheld => segment.conditions.keys().map(|column| format!("{column} has one value")).join(" and "),
         };
-        let condition = segment.conditions.iter().map(condition).join(" and ");
         Self { condition, missed: segment.misses, rows: segment.rows }
     }
 

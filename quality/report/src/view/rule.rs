@@ -172,6 +172,10 @@ fn result(rule: &RuleReport, values: Values) -> String {
     match rule.status {
         Status::Error => "could not run".into(),
         Status::NoData => "nothing to judge".into(),
+        Status::Passed | Status::Failed if rule.unit == Some(Unit::Periods) => {
+            let Counts { passed, failed, .. } = rule.counts;
+            format!("{} of {} missing", words::count(failed), words::counted(passed + failed, noun(rule)))
+        }
         _ if rule.unit.is_some() => tally(&rule.counts, noun(rule)),
         // Its message lists the faults.
         _ if rule.check == "schema" => label(rule.status),

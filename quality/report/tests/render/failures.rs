@@ -36,6 +36,20 @@ fn what_travels_far_has_the_rule_and_its_commits_but_no_values() {
 }
 
 #[test]
+fn commits_that_are_not_listed_are_counted() {
+    let mut report = flights();
+    let causes = report.rules[0].causes.as_mut().unwrap();
+    causes.commits = vec![causes.commits[0].clone(); 12];
+    causes.notes = vec!["Only some columns were searched.".into()];
+    for format in [Format::Text, Format::Markdown, Format::Junit, Format::Html] {
+        let rest =
+            if format == Format::Html { "476 came with 2 other commits" } else { "2,142 came with 9 other commits" };
+        let text = draw(&report, format);
+        assert!(text.contains(rest) && text.contains("Only some columns were searched."), "{format}");
+    }
+}
+
+#[test]
 fn planted_text_stays_text() {
     let report = planted_in(flights());
     for format in Format::ALL {
