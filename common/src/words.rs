@@ -143,9 +143,10 @@ impl Digits {
             Json::Number(float) if float.is_f64() => float.as_f64().unwrap_or_default(),
             other => return value(other),
         };
-        let exact = float.to_string();
-        if exact.len() <= 17 && exact.split_once('.').is_none_or(|(_, decimals)| decimals.len() <= 8) {
-            return exact;
+        let unsigned = float.abs().to_string();
+        let (whole, decimals) = unsigned.split_once('.').unwrap_or((&unsigned, ""));
+        if decimals.len() <= 8 && whole.len() + decimals.len() <= Self::MEANINGFUL.0 {
+            return float.to_string();
         }
         let round = Self(3).round(float);
         let is_honest = |digits: &Self| digits.round(float) != round || Self::MEANINGFUL.round(float) == round;
