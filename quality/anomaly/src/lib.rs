@@ -1,42 +1,27 @@
-//! The figures of a table's periods, and what is unusual among them.
+//! Anomalies: which figures of a table's newest periods lie outside what its earlier periods make usual.
+//!
+//! - `spec` and `state`: a column's figures for each period, as a mergeable state. `fold` fills it from rows.
+//! - `timeline`: which periods there are, and which are ready to be judged. `commits` finds late loads.
+//! - `figures` and `categories`: from a state to its series.
+//! - `detect`: the band of each point of one series, from the points before it.
+//! - `incidents` and `watch`: from all the series to a few findings.
 
-use icegauge_common::column_ref::ColumnRef;
-use serde::{Deserialize, Serialize};
+mod categories;
+mod commits;
+mod detect;
+mod figures;
+mod fold;
+mod incidents;
+mod spec;
+mod state;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod watch;
 
-/// How a measurement's rows fall into periods, and what is kept of each.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Periodic {}
-
-/// The mergeable figures of each period.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Periods {}
-
-impl Periodic {
-    /// The column by which rows fall into periods.
-    pub fn time(&self) -> Option<&ColumnRef> {
-        None
-    }
-
-    /// Whether its state holds values of the columns, and so may not be stored if one is redacted.
-    pub fn holds_values(&self) -> bool {
-        true
-    }
-}
-
-impl Periods {
-    pub fn new(_: &Periodic, _columns: &[ColumnRef]) -> Self {
-        Self {}
-    }
-
-    pub fn merge(&mut self, _: Self) {}
-
-    /// Why it is past a limit, if it is.
-    pub fn is_too_large(&self) -> Option<String> {
-        None
-    }
-
-    /// About how much memory it holds.
-    pub fn bytes(&self) -> u64 {
-        0
-    }
-}
+pub use self::commits::{Commit, schema_changes};
+pub use self::detect::{RunFigure, band_of_last};
+pub use self::fold::{Folder, Input};
+pub use self::spec::{Every, MOST_JUDGED, Periodic};
+pub use self::state::Periods;
+pub use self::watch::{Table, WatchedColumn, watch};

@@ -1,0 +1,1 @@
+//! Seeded tables, from rows to findings.
