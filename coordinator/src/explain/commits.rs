@@ -30,6 +30,7 @@ struct Rows {
 pub(crate) async fn commits(coordinator: &Coordinator, job: &Job, request: &Request) -> Result<Report> {
     let started_at = Utc::now();
     let table = coordinator.open_requested(request, job).await?;
+    table.table.require_commits("`snapshots`")?;
     let metadata = &table.table.metadata;
     let mut snapshots: Vec<&Snapshot> = match &request.reference {
         Some(_) => table.snapshot.iter().flat_map(|head| metadata.ancestry(head)).collect(),
