@@ -1,6 +1,6 @@
 //! The verdict on a table, and what it rests on.
 
-use icegauge_common::report::{NotRun, Report, Scope, Status, Work};
+use icegauge_common::report::{NotRun, Report, Scope, Status, TableInfo, Work};
 use icegauge_common::words;
 use itertools::Itertools;
 use serde::Serialize;
@@ -76,17 +76,22 @@ impl Summary {
 
 fn facts(report: &Report, values: Values) -> Vec<String> {
     if report.unfinished {
-        let snapshot = report.table.snapshot_id.iter().map(|id| format!("snapshot {id}"));
-        return scope_facts(&report.scope, values).into_iter().chain(snapshot).collect();
+        return scope_facts(&report.scope, values).into_iter().chain(snapshot(&report.table)).collect();
     }
     let top_level = report.columns.iter().filter(|column| column.path.len() <= 1).count() as u64;
     let mut facts =
         vec![if report.dry_run { "dry run: no row was read".into() } else { words::counted(report.rows, "row") }];
     facts.extend((top_level > 0).then(|| words::counted(top_level, "column")));
     facts.extend(scope_facts(&report.scope, values));
-    facts.push(report.table.snapshot_id.as_ref().map_or("no snapshot".into(), |id| format!("snapshot {id}")));
+    facts.push(snapshot(&report.table).unwrap_or("no snapshot".into()));
     facts.extend(report.table.committed_at.map(|time| format!("committed {}", words::time(time))));
     facts
+}
+
+/// Plain files have no format version, and the id of their snapshot is only a hash of their own versions.
+fn snapshot(table: &TableInfo) -> Option<String> {
+    let id = table.snapshot_id.as_ref()?;
+    Some(if table.format_version == 0 { "plain files".into() } else { format!("snapshot {id}") })
 }
 
 /// How a run's rows and rules differ from those of a plain scan.
