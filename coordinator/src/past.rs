@@ -196,7 +196,7 @@ fn is_later_version(other: &TableInfo, table: &TableInfo) -> bool {
 }
 
 /// Where a table lies, going only by the location of its folder or of its metadata file.
-fn table_folder(location: &str) -> &str {
+pub(crate) fn table_folder(location: &str) -> &str {
     let (parent, name) = location::split(location);
     let folder = if is_metadata_name(name) { parent } else { location };
     match location::split(folder) {

@@ -3,13 +3,15 @@
 //! A stored report does not say which columns each of its texts came from. Where a text may have come from a redacted
 //! column, it goes.
 
+mod rule;
+
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use super::{RunSummary, short_hash};
 use crate::encoding::fingerprint;
-use crate::report::{ColumnReport, Figures, Report, RuleReport, Scope, Status, TableInfo};
+use crate::report::{ColumnReport, Figures, Report, Scope, Status, TableInfo};
 
 /// In the place of an error that was stored before the redaction.
 pub const WITHHELD: &str = "the cause could quote a value that has since been redacted";
@@ -45,9 +47,7 @@ impl Redacted {
 
     pub fn hide_in_summary(&self, run: &mut RunSummary) {
         self.hide_in_scope(&mut run.scope);
-        let names = run.failed_rules.iter_mut().chain(run.warned_rules.iter_mut().flatten());
-        names.for_each(|name| *name = self.rule_name(name));
-        run.failing_since = run.failing_since.iter().map(|(name, since)| (self.rule_name(name), *since)).collect();
+        self.hide_in_rule_names(run);
         run.figures.clear();
         run.baselines.retain(|_, baseline| !baseline.shown_column.as_ref().is_some_and(|name| self.touches(name)));
         // A scan that did not get as far as the table's schema has read no value.
@@ -64,7 +64,9 @@ impl Redacted {
             column.profile = column.profile.take().map(Figures::counts_only);
         }
         self.hide_in_scope(&mut report.scope);
-        report.rules.iter_mut().for_each(|rule| all.hide_in_rule(rule));
+        let columns = report.columns.iter().map(|column| column.name.clone()).collect();
+        report.rules.iter_mut().for_each(|rule| all.hide_in_rule(rule, &columns));
+        report.changes.iter_mut().for_each(|changes| changes.hide(|column| all.touches(column)));
         for partition in report.partitions.iter_mut().flatten() {
             partition.partition = all.label(&partition.partition);
             partition.rules.iter_mut().for_each(|rule| rule.name = self.rule_name(&rule.name));
@@ -75,6 +77,27 @@ impl Redacted {
         if report.status == Status::Error {
             report.reason = report.reason.as_ref().map(|_| WITHHELD.into());
         }
+    }
+
+    /// For the summary of another table's run, whose rules read this table.
+    pub fn hide_in_summary_elsewhere(&self, run: &mut RunSummary) {
+        self.hide_in_rule_names(run);
+        run.error = run.error.as_ref().map(|_| WITHHELD.into());
+    }
+
+    /// For its report.
+    pub fn hide_in_report_elsewhere(&self, report: &mut Report) {
+        report.rules.iter_mut().for_each(|rule| self.hide_in_rule_elsewhere(rule));
+        report.changes.iter_mut().for_each(|changes| changes.hide(|column| self.touches(column)));
+        if report.status == Status::Error {
+            report.reason = report.reason.as_ref().map(|_| WITHHELD.into());
+        }
+    }
+
+    fn hide_in_rule_names(&self, run: &mut RunSummary) {
+        let names = run.failed_rules.iter_mut().chain(run.warned_rules.iter_mut().flatten());
+        names.for_each(|name| *name = self.rule_name(name));
+        run.failing_since = run.failing_since.iter().map(|(name, since)| (self.rule_name(name), *since)).collect();
     }
 
     fn hides_column(&self, table: &TableInfo, column: &ColumnReport) -> bool {
@@ -113,38 +136,14 @@ impl Redacted {
     /// A default name is `check(columns or SQL)`, followed by the rule's `where`.
     fn rule_name(&self, name: &str) -> String {
         let Some((check, rest)) = name.split_once('(') else { return name.to_owned() };
-        let holds_sql = matches!(check, "expression" | "query") || rest.contains(") where ");
+        let has_expr = rest.contains(['(', '\'', '=', '<', '>']);
+        let holds_sql =
+            matches!(check, "expression" | "query" | "failed_rows") || has_expr || rest.contains(") where ");
         // The column's name may be in the part that was cut off.
         if holds_sql && (self.is_named_in(rest) || rest.contains('…')) {
             return format!("{check}(redacted {:04x})", fingerprint(name) as u16);
         }
         name.to_owned()
-    }
-
-    fn hide_in_rule(&self, rule: &mut RuleReport) {
-        rule.name = self.rule_name(&rule.name);
-        rule.demands = None;
-        let may_read = rule.check == "query" || rule.columns.iter().any(|column| self.touches(column));
-        if rule.observed_is_data && (may_read || rule.columns.is_empty() || self.everything) {
-            rule.observed = None;
-            // What `drift` expects, and says of it, comes from the values of earlier runs.
-            if rule.check == "drift" {
-                (rule.expected, rule.message) = (None, None);
-            }
-        }
-        if rule.message_is_data {
-            rule.message = Some(WITHHELD.into());
-        }
-        for group in rule.groups.iter_mut().flat_map(|groups| &mut groups.worst) {
-            group.name = self.label(&group.name);
-        }
-        for example in &mut rule.examples {
-            example.values.retain(|column, _| !self.touches(column));
-            if let Some(file) = example.file.as_mut().filter(|file| self.hides_folders() && file.contains('=')) {
-                let name = file.rsplit('/').next().unwrap_or_default();
-                *file = format!("{}/{name}", self.up_to_folder(file));
-            }
-        }
     }
 
     /// A label is `name=value/name=value`. A value may hold a slash, so all that follows a redacted name goes.
@@ -192,6 +191,8 @@ impl Figures {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value as Json, json};
+
     use super::*;
 
     fn email() -> Redacted {
@@ -206,6 +207,64 @@ mod tests {
     fn a_label_ends_at_its_first_redacted_value() {
         let labels = ["day=1/User.Email=a/b=c/zone=2", "bucket=3", "day=1/user.emails=2"].map(|it| email().label(it));
         assert_eq!(labels, ["day=1/User.Email=redacted", "bucket=redacted", "day=1/user.emails=2"]);
+    }
+
+    /// A report in which `okapi` stands wherever a value of `user.email` may.
+    fn stored() -> Report {
+        let row = json!({"user.email": "okapi", "id": 7});
+        let finding =
+            json!({"column": "user.email", "metric": "new_category_share", "value": "okapi", "summary": "okapi"});
+        let changed = json!({"change": "changed", "key": row, "before": row, "after": row});
+        let counts = json!(crate::report::Counts::default());
+        let with_counts = |mut fields: Json| {
+            fields.as_object_mut().unwrap().extend(counts.as_object().unwrap().clone());
+            fields
+        };
+        let group = with_counts(json!({"name": "id=7", "observed": "okapi"}));
+        let rules = [
+            json!({"check": "range", "columns": ["id"], "sql": "id < 0 AND user.email = 'okapi'",
+                "examples": [{"file": "f", "values": {"id": 7}, "key": row}],
+                "causes": {"segments": [{"where": row}], "values": [{"value": 7}]}}),
+            json!({"check": "allowed", "name": "allowed(nullif(user.email, 'okapi'))", "columns": ["lower(user.email)"],
+                "examples": [{"file": "f", "values": {"lower(user.email)": "okapi"}}],
+                "causes": {"values": [{"value": "okapi"}]}}),
+            json!({"check": "metric", "columns": ["user.email"], "groups": {"total": 1, "failed": 1, "worst": [group]}}),
+            json!({"check": "continuous", "columns": ["user.email"], "message": "okapi is missing",
+                "examples": [{"values": {"from": "okapi"}}]}),
+            json!({"check": "anomaly", "message": "okapi", "anomalies": {"anomalies": [
+                finding,
+                {"column": "id", "summary": "Mostly where okapi", "segment": row, "evidence": [finding]},
+                {"column": "user.email", "metric": "max", "summary": "okapi"},
+            ]}}),
+            json!({"check": "same_rows", "changes": with_counts(json!({"examples": [changed]}))}),
+            json!({"check": "failed_rows", "examples": [{"values": {"renamed": "okapi"}}]}),
+            json!({"check": "query", "observed": "okapi", "observed_is_data": true}),
+        ];
+        let columns = json!([{"name": "id"}, {"name": "user.email"}]);
+        serde_json::from_value(json!({"columns": columns, "rules": rules.map(with_counts)})).unwrap()
+    }
+
+    fn leaks(report: &Report) -> Vec<&str> {
+        let leaking = report.rules.iter().filter(|rule| json!(rule).to_string().contains("okapi"));
+        leaking.map(|rule| rule.check.as_str()).collect()
+    }
+
+    #[test]
+    fn no_part_of_a_rule_keeps_a_value_and_other_columns_keep_theirs() {
+        let mut report = stored();
+        assert_eq!(leaks(&report).len(), report.rules.len());
+        email().hide_in_report(&mut report);
+        assert_eq!(leaks(&report), [""; 0]);
+        let range = &report.rules[0];
+        assert_eq!((json!(range.examples[0].key), range.causes.as_ref().unwrap().values.len()), (json!({"id": 7}), 1));
+        assert_eq!(report.rules[4].anomalies.as_ref().unwrap().anomalies.len(), 1);
+    }
+
+    #[test]
+    fn another_table_loses_only_what_its_rules_may_have_read_here() {
+        let mut report = stored();
+        email().hide_in_report_elsewhere(&mut report);
+        assert_eq!(leaks(&report), ["range", "allowed", "metric", "continuous", "anomaly"]);
     }
 
     #[test]

@@ -113,3 +113,26 @@ def test_diff_of_snapshots_and_of_runs(lake, state):
         assert figures["null_percent"] == (0, 20) and figures["mean"] == pytest.approx((2, 3.5))
         assert column["mix_shift"] == pytest.approx(37.5)
     assert "renamed" in icegauge("diff", path, "--from", old, "--to", "main").stdout
+
+
+def test_a_later_redaction_reaches_causes_keys_and_other_tables_queries(lake, state):
+    people = pa.table({"id": [1, 2, 3], "email": ["okapi", "okapi2", "b@example.com"], "age": [-1, 5, 6]})
+    lake.write("people", people), lake.write("t", rows(1))
+    own = [
+        {"check": "unique", "column": "email"},
+        {"check": "range", "column": "age", "min": 0},
+        {"check": "pattern", "column": "email", "format": "email"},
+        {"check": "length", "expr": "lower(email)", "min": 8},
+        {"check": "failed_rows", "sql": "SELECT email AS address FROM t WHERE age < 0"},
+    ]
+    elsewhere = [{"check": "query", "sql": "SELECT max(email) FROM p", "tables": {"p": "people"}, "max": "a"}]
+    lake.scan("people", own, "--state", state, "--explain"), lake.scan("t", elsewhere, "--state", state)
+
+    def leaks(table):
+        run = as_json("history", lake.folder / table, "--state", state)[0]["id"]
+        report = as_json("history", lake.folder / table, "--state", state, "--run", run)
+        return [rule["check"] for rule in report["rules"] if "okapi" in json.dumps(rule)]
+
+    assert (leaks("people"), leaks("t")) == (["range", "pattern", "length", "failed_rows"], ["query"])
+    as_json("scan", lake.folder / "people", "--state", state, "--redact", "email")
+    assert (leaks("people"), leaks("t")) == ([], [])

@@ -15,6 +15,7 @@ mod recent;
 mod redactions;
 mod retention;
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use chrono::{DateTime, Utc};
@@ -28,8 +29,10 @@ use tokio::sync::Mutex;
 
 use self::recent::{Group, TREND};
 pub use self::redactions::Redactions;
+use self::redactions::other_keys;
 use super::State;
 use super::record::READS_AT_ONCE;
+use crate::past::table_folder;
 
 /// The runs of one table are kept one at a time in each process, so that each follows the one before.
 static TURNS: [Mutex<()>; 64] = [const { Mutex::const_new(()) }; 64];
@@ -105,7 +108,8 @@ impl State {
             return Err(missing());
         }
         let (mut summary, mut report) = self.read_run(key, id).await?.ok_or_else(missing)?;
-        self.redactions_under(key).await?.hide_in_run(&mut summary, Some(&mut report));
+        let redactions = self.redactions_under(key, &other_keys(key, &summary.sources)).await?;
+        redactions.hide_in_run(&mut summary, Some(&mut report));
         Ok((summary, report))
     }
 
@@ -136,10 +140,22 @@ impl State {
         Ok(Vec::new())
     }
 
+    /// The id under which the report of a project's entry was kept a moment ago.
+    pub async fn id_of_entry_run(&self, report: &Report) -> Result<Option<String>> {
+        let runs = self.recent(&table_key(&report.table.location), &Group::Main).await?.items;
+        Ok(runs.into_iter().rfind(|run| run.started_at == report.started_at).map(|run| run.id))
+    }
+
     /// Adds a run to the history and to its series. It replaces a run of the same id.
     pub(crate) async fn keep_run(&self, mut run: RunSummary, report: &Report, redacted: &Redacted) -> Result<()> {
         let key = table_key(&report.table.location);
         self.note_redaction(&key, redacted).await?;
+        // Other tables' runs know this one by where its metadata lies, which may be outside its folder.
+        if let Some(as_source) = run.sources.first().map(|(_, location)| table_key(table_folder(location)))
+            && as_source != key
+        {
+            self.note_redaction(&as_source, redacted).await?;
+        }
         let turn = BuildHasherDefault::<DefaultHasher>::default().hash_one(&key) as usize % TURNS.len();
         let _turn = TURNS[turn].lock().await;
         let group = Group::of(&run);
@@ -164,8 +180,17 @@ impl State {
     }
 
     async fn to_show(&self, key: &str, mut runs: Vec<RunSummary>) -> Result<Vec<RunSummary>> {
-        let redactions = self.redactions_under(key).await?;
-        runs.iter_mut().for_each(|run| redactions.hide_in_run(run, None));
+        let mut known = HashMap::new();
+        for run in &mut runs {
+            let redactions = match known.entry(other_keys(key, &run.sources)) {
+                Entry::Occupied(entry) => entry.into_mut(),
+                Entry::Vacant(entry) => {
+                    let redactions = self.redactions_under(key, entry.key()).await?;
+                    entry.insert(redactions)
+                }
+            };
+            redactions.hide_in_run(run, None);
+        }
         Ok(runs)
     }
 }
