@@ -9,6 +9,7 @@ mod series;
 use std::collections::{BTreeMap, HashSet};
 
 use chrono::{DateTime, Utc};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 pub use self::redacted::{Redacted, WITHHELD};
@@ -84,6 +85,7 @@ impl RunSummary {
     pub fn new(id: String, report: &Report) -> Self {
         let failed = report.rules.iter().filter(|rule| rule.status == Status::Failed);
         let warned = failed.clone().filter(|rule| rule.severity == Severity::Warn);
+        let anomalies = failed.clone().flat_map(|rule| &rule.anomalies).flat_map(|found| &found.anomalies);
         Self {
             id,
             started_at: report.started_at,
@@ -96,6 +98,7 @@ impl RunSummary {
             rows: report.rows,
             failed_rules: failed.map(|rule| rule.name.clone()).collect(),
             warned_rules: Some(warned.map(|rule| rule.name.clone()).collect()),
+            findings: anomalies.map(|it| it.finding.metric.title(it.finding.column.as_deref())).unique().collect(),
             unfinished: report.unfinished,
             error: cause_of_error(report),
             ..Self::default()

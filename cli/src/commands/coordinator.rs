@@ -1,5 +1,7 @@
 //! `icegauge coordinator`.
 
+use std::sync::Arc;
+
 use clap::Args;
 use icegauge_cluster::coordinator::{Options, Server};
 use icegauge_common::{Context, Result};
@@ -37,10 +39,15 @@ impl Coordinator {
         let has_etcd = !self.options.etcd.etcd.is_empty();
         let (project, server) = (self.project.load()?, Server::bind(self.options).await?);
         let node = server.node.clone();
-        let watcher = project.clone().map(|project| Watcher::new(project, &node, has_etcd)).transpose()?;
+        let port = match &self.http {
+            Some(listen) => Some(node.security().bind(listen).await.context(|| "--http")?),
+            None => None,
+        };
+        let own_dashboard = port.as_ref().map(|port| port.url());
+        let watched = project.as_deref().map(|project| Arc::new(project.clone().linking_to(own_dashboard)));
+        let watcher = watched.map(|project| Watcher::new(project, &node, has_etcd)).transpose()?;
         let mut beside = JoinSet::new();
-        if let Some(listen) = &self.http {
-            let port = node.security().bind(listen).await.context(|| "--http")?;
+        if let Some(port) = port {
             beside.spawn(Dashboard::of(node, project)?.serve(port, stop.clone()));
         }
         if let Some(watcher) = watcher.clone() {

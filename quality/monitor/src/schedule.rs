@@ -11,6 +11,7 @@ use crate::Latest;
 const FIRST_RETRY: Duration = Duration::from_secs(60);
 const LONGEST_RETRY: Duration = Duration::from_secs(3600);
 
+#[derive(Clone)]
 pub(crate) struct Schedule {
     pub every: Option<Duration>,
     /// The time of day, in UTC, from which periods are counted.
@@ -19,7 +20,8 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// The start of the next period, or the time to try a failed scan again. `None` if time alone never makes it due.
+    /// The start of the next period, the time to try a failed scan again, or the time at which a watched table could
+    /// be late or have a new period to judge. `None` if time alone never makes it due.
     pub fn next(&self, latest: &Latest, poll: Duration) -> Option<DateTime<Utc>> {
         let period = self.every.and_then(|every| {
             let (every, at) = (every.as_secs() as i64, i64::from(self.at.num_seconds_from_midnight()));
@@ -28,7 +30,8 @@ impl Schedule {
         let wait =
             |doublings| FIRST_RETRY.min(2 * poll).saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_RETRY);
         let retry = latest.failures.checked_sub(1).map(|doublings| latest.ended_at + wait(doublings));
-        period.into_iter().chain(retry).min()
+        let expiry = latest.holds_until.filter(|until| self.on_commit && *until > latest.started_at);
+        period.into_iter().chain(retry).chain(expiry).min()
     }
 }
 
@@ -50,6 +53,14 @@ mod tests {
         assert_eq!(next(Some(86_400), "06:30", "06:30:00", 0).unwrap(), "02 06:30");
         assert_eq!(next(Some(3600), "00:00", "10:42:00", 0).unwrap(), "01 11:00");
         assert_eq!(next(None, "00:00", "10:42:00", 0), None);
+    }
+
+    #[test]
+    fn a_watched_table_is_due_without_a_commit() {
+        let [time, until] = [0, 60].map(|seconds| DateTime::from_timestamp(seconds, 0).unwrap());
+        let latest = Latest { started_at: time, holds_until: Some(until), ..Latest::default() };
+        let next = |on_commit| Schedule { every: None, at: NaiveTime::MIN, on_commit }.next(&latest, FIRST_RETRY);
+        assert_eq!([true, false].map(next), [Some(until), None]);
     }
 
     #[test]

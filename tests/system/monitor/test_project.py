@@ -85,11 +85,53 @@ def test_names_stay_text_in_slack_and_teams(lake, state, hook):
         == 1
     )
     slack, teams = sorted(hook.bodies, key=lambda body: "type" in body)
-    assert (
-        slack["text"] == "t fails, score 0\n✗ &lt;!channel&gt; [a](b) fails: score 0, 2 missed" and not slack["mrkdwn"]
-    )
+    assert not slack["mrkdwn"] and slack["text"].splitlines()[:2] == [
+        "t fails, score 0",
+        "✗ &lt;!channel&gt; [a](b) fails: score 0, 2 missed; needs a score of 100",
+    ]
     (run,) = teams["attachments"][0]["content"]["body"][1]["inlines"]
     assert run["type"] == "TextRun" and name in run["text"]
+
+
+def test_an_alert_says_what_was_seen_whose_it_is_and_where_to_look_but_no_value(lake, state, hook):
+    table = lake.write("t", pa.table({"n": [1, 2]}))
+    table.append(pa.table({"n": [424242]}), snapshot_properties={"spark.app.id": "app-17"})
+    guilty = str(table.current_snapshot().snapshot_id)
+    table.append(pa.table({"n": [3]}))
+    rules = {
+        "rows": {"check": "metric", "metric": "rows", "min": 800},
+        "range": {"check": "range", "column": "n", "max": 9, "owner": "<@all>", "description": "Few\nof each"},
+        "max": {"check": "metric", "metric": "max", "column": "n", "max": 9},
+    }
+    for name, rule in rules.items():
+        included = {"include": ["max.yaml"]} if name == "range" else {}
+        (lake.folder / f"{name}.yaml").write_text(json.dumps({"rules": [rule | {"name": name}], **included}))
+    alerts = [{"url": hook.url, "format": shape} for shape in ("json", "slack", "teams")]
+    entry = {"table": "t", "rules": ["rows.yaml", "range.yaml"]}
+    file = project(lake, tables=[entry], alerts=alerts, dashboard="https://quality.invalid/lake/")
+    assert icegauge("project", file, "--state", state).returncode == 1
+    assert "424242" not in json.dumps(hook.bodies)
+
+    plain, slack, teams = (next(body for body in hook.bodies if key in body) for key in ("events", "text", "type"))
+    rows, within, most = plain["events"]
+    assert (rows["observed"], rows["expected"], most["observed"], most["expected"]) == (
+        4,
+        "at least 800",
+        None,
+        "at most 9",
+    )
+    assert (within["owner"], within["commit"]["snapshot_id"], within["commit"]["misses"]) == ("<@all>", guilty, 1)
+    (key,) = (folder.name for folder in (state / "history").iterdir())
+    (run,) = json.loads(icegauge("history", lake.folder / "t", "--state", state, "--format", "json").stdout)
+    assert plain["link"] == f"https://quality.invalid/lake/tables/{key}/{run['id']}"
+    lines = slack["text"].splitlines()
+    assert lines[1:3] == [
+        "✗ rows fails: saw 4; needs at least 800",
+        "✗ range (at most 9) fails: score 75.00, 1 missed; needs a score of 100",
+    ]
+    assert lines[3:5] == ["    Few of each", "    Owner: &lt;@all&gt;"]
+    assert lines[5].startswith(f"    Likely commit: {guilty}, append, by spark app-17")
+    assert lines[-1] == plain["link"] == teams["attachments"][0]["content"]["actions"][0]["url"]
 
 
 @pytest.fixture

@@ -1,10 +1,20 @@
 //! From a scan, and what was known before it, to the events that are news.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::mem::replace;
 
+use icegauge_common::anomalies::{Anomaly, Finding};
+use icegauge_common::history::short_hash;
 use icegauge_common::report::{Report, RuleReport, Severity, Status};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::event::Event;
+use crate::Turnover;
+use crate::project::Listing;
+
+/// Only the latest periods are judged, so older findings do not come back.
+const MOST_FINDINGS: usize = 500;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Limits {
@@ -22,45 +32,6 @@ pub(super) struct Expected {
     pub has_rows: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-pub(super) enum Event {
-    ScanFailed,
-    ScanRecovered,
-    /// It has not one row, though it had some before or has rules that gate it.
-    TableEmpty,
-    TableFilled,
-    RuleFailed {
-        rule: String,
-        severity: Severity,
-        score: Option<f64>,
-        misses: Option<u64>,
-    },
-    /// It could not run.
-    RuleError {
-        rule: String,
-    },
-    RuleRecovered {
-        rule: String,
-    },
-    ScoreLow {
-        score: f64,
-        limit: f64,
-    },
-    ScoreRecovered {
-        score: f64,
-        limit: f64,
-    },
-    ScoreDropped {
-        score: f64,
-        from: f64,
-    },
-    DropRecovered {
-        score: f64,
-        from: f64,
-    },
-}
-
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Known {
     scan_failed: bool,
@@ -71,6 +42,12 @@ pub(super) struct Known {
     is_low: bool,
     /// The score before a drop that has not been made good.
     dropped_from: Option<f64>,
+    /// Hashes of the anomalies that were told, oldest first.
+    #[serde(default)]
+    findings: VecDeque<String>,
+    /// Of a pattern.
+    #[serde(default)]
+    tables: Option<BTreeSet<String>>,
 }
 
 impl Known {
@@ -82,8 +59,9 @@ impl Known {
         let is_empty = report.rows == 0 && (self.is_empty || expected.has_rows || report.reason.is_some());
         events.extend(flip(&mut self.is_empty, is_empty, Event::TableEmpty, Event::TableFilled));
         let before = std::mem::take(&mut self.rules);
-        let is_told =
-            |rule: &&RuleReport| expected.has_rules && (rule.severity == Severity::Error || !limits.errors_only);
+        let is_told = |rule: &&RuleReport| {
+            (expected.has_rules || rule.check == "anomaly") && (rule.severity == Severity::Error || !limits.errors_only)
+        };
         for rule in report.rules.iter().filter(is_told) {
             let was = before.get(&rule.name).copied().unwrap_or(Status::Passed);
             let now = if rule.status == Status::NoData && was == Status::Failed { was } else { rule.status };
@@ -91,11 +69,43 @@ impl Known {
             if is_bad(now) {
                 self.rules.insert(rule.name.clone(), now);
             }
-            events.extend((now != was && (is_bad(now) || is_bad(was))).then(|| rule_event(rule)));
+            let anomalies = rule.anomalies.as_ref().map_or(&[][..], |found| &found.anomalies);
+            if rule.status == Status::Failed && !anomalies.is_empty() {
+                events.extend(anomalies.iter().filter(|it| self.is_new(it)).map(|it| Event::anomaly(rule, it)));
+            } else if now != was && (is_bad(now) || is_bad(was)) {
+                events.push(Event::of_rule(rule));
+            }
         }
         if let Some(score) = report.score {
             events.extend(self.rescore(score, limits));
         }
+        events
+    }
+
+    /// Late rows may make another of an incident's figures its strongest, so its evidence is remembered too.
+    fn is_new(&mut self, anomaly: &Anomaly) -> bool {
+        let key = |finding: &Finding| short_hash(&(&anomaly.period, &finding.column, json!(finding.metric).as_str()));
+        if self.findings.contains(&key(&anomaly.finding)) {
+            return false;
+        }
+        self.findings.extend(anomaly.evidence.iter().chain([&anomaly.finding]).map(key));
+        self.findings.drain(..self.findings.len().saturating_sub(MOST_FINDINGS));
+        true
+    }
+
+    /// A new table is nothing wrong, so a webhook for errors does not hear of it.
+    pub fn relist(
+        &mut self,
+        listing: &Listing,
+        limits: &Limits,
+        turnover: impl Fn(&mut Option<BTreeSet<String>>) -> Turnover,
+    ) -> Vec<Event> {
+        let has_failed = listing.fault.is_some();
+        let mut events =
+            Vec::from_iter(flip(&mut self.scan_failed, has_failed, Event::ListingFailed, Event::ListingRecovered));
+        let Turnover { added, vanished } = turnover(&mut self.tables);
+        events.extend(vanished.into_iter().map(|table| Event::TableVanished { table }));
+        events.extend(added.into_iter().filter(|_| !limits.errors_only).map(|table| Event::TableAdded { table }));
         events
     }
 
@@ -123,15 +133,6 @@ fn flip(known: &mut bool, now: bool, began: Event, ended: Event) -> Option<Event
     (replace(known, now) != now).then_some(if now { began } else { ended })
 }
 
-fn rule_event(report: &RuleReport) -> Event {
-    let (rule, misses) = (report.name.clone(), report.unit.map(|_| report.counts.misses()));
-    match report.status {
-        Status::Failed => Event::RuleFailed { rule, severity: report.severity, score: report.score, misses },
-        Status::Error => Event::RuleError { rule },
-        Status::Passed | Status::NoData => Event::RuleRecovered { rule },
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -139,7 +140,7 @@ mod tests {
     /// The events of each scan in turn.
     fn news(limits: &Limits, reports: impl IntoIterator<Item = Option<Report>>) -> Vec<String> {
         let mut known = Known::default();
-        let name = |event: &Event| serde_json::json!(event)["event"].as_str().unwrap().to_owned();
+        let name = |event: &Event| json!(event)["event"].as_str().unwrap().to_owned();
         let mut events = |report: Option<Report>| {
             known.update(report.as_ref(), limits, Expected { has_rules: true, has_rows: false })
         };
@@ -154,6 +155,24 @@ mod tests {
         let scans = [Some(NoData), Some(Failed), Some(Failed), None, None, Some(NoData), Some(Error), Some(Passed)];
         let expected = ["", "rule_failed", "", "scan_failed", "", "scan_recovered", "rule_error", "rule_recovered"];
         assert_eq!(news(&Limits::default(), scans.map(|status| status.map(report))), expected);
+    }
+
+    #[test]
+    fn each_anomaly_is_told_of_once_even_while_its_rule_keeps_failing() {
+        let finding = |column: &str| Finding { column: Some(column.into()), ..Finding::default() };
+        let report = |(period, column): (&str, &str)| {
+            let anomaly = Anomaly {
+                period: period.into(),
+                finding: finding(column),
+                evidence: vec![finding("b")],
+                ..Anomaly::default()
+            };
+            let anomalies = icegauge_common::anomalies::Anomalies { anomalies: vec![anomaly], ..Default::default() };
+            let rule = RuleReport { status: Status::Failed, anomalies: Some(anomalies), ..RuleReport::default() };
+            Some(Report { rules: vec![rule], ..Report::default() })
+        };
+        let scans = [("1", "a"), ("1", "a"), ("1", "b"), ("1", "c"), ("2", "a")].map(report);
+        assert_eq!(news(&Limits::default(), scans), ["anomaly", "", "", "anomaly", "anomaly"]);
     }
 
     #[test]

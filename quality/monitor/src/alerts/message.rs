@@ -1,18 +1,19 @@
 //! One scan's events as plain JSON, and in the shapes that Slack and Teams take.
 
 use chrono::{DateTime, Utc};
-use icegauge_common::report::{Report, Status};
+use icegauge_common::report::Status;
 use icegauge_common::words;
-use icegauge_report::inert;
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
-use super::changes::Event;
-use crate::Project;
+use super::event::{Event, plain};
+use crate::Latest;
+use crate::project::{Listing, Table};
 
 /// A chat message has a limit on its size, and its readers on their patience.
-const MOST_LINES: usize = 20;
-const MOST_CHARACTERS: usize = 200;
+const MOST_EVENTS: usize = 20;
+const MOST_DETAILED: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Shape {
@@ -32,22 +33,48 @@ pub(super) struct Message {
     status: Status,
     score: Option<f64>,
     rows: Option<u64>,
+    /// The run's id in the history.
+    #[serde(default)]
+    run: Option<String>,
+    #[serde(default)]
+    link: Option<String>,
     events: Vec<Event>,
 }
 
 impl Message {
-    pub fn new(project: &Project, table: usize, report: Option<&Report>, events: Vec<Event>) -> Self {
+    pub fn of_scan(table: &Table, latest: &Latest, link: Option<String>, events: Vec<Event>) -> Self {
+        let run = latest.run.as_ref();
+        Self {
+            snapshot_id: run.and_then(|run| run.table.snapshot_id.clone()),
+            score: latest.score(),
+            rows: run.map(|run| run.rows),
+            run: run.map(|run| run.id.clone()).filter(|id| !id.is_empty()),
+            ..Self::new(table, latest.status(), link, events)
+        }
+    }
+
+    pub fn of_listing(table: &Table, listing: &Listing, link: Option<String>, events: Vec<Event>) -> Self {
+        Self::new(table, if listing.fault.is_some() { Status::Error } else { Status::NoData }, link, events)
+    }
+
+    fn new(table: &Table, status: Status, link: Option<String>, events: Vec<Event>) -> Self {
         Self {
             id: uuid::Uuid::new_v4().to_string(),
             time: Utc::now(),
-            project: project.name.clone(),
-            table: project.tables[table].name.clone(),
-            snapshot_id: report.and_then(|report| report.table.snapshot_id.clone()),
-            status: report.map_or(Status::Error, |report| report.status),
-            score: report.and_then(|report| report.score),
-            rows: report.map(|report| report.rows),
+            project: table.request.entry.as_ref().map(|entry| entry.project.clone()).unwrap_or_default(),
+            table: table.name.clone(),
+            snapshot_id: None,
+            status,
+            score: None,
+            rows: None,
+            run: None,
+            link,
             events,
         }
+    }
+
+    pub fn has_news(&self) -> bool {
+        !self.events.is_empty()
     }
 
     /// Names are the user's text: they must not mention a channel, or make a link.
@@ -55,7 +82,8 @@ impl Message {
         match shape {
             Shape::Json => json!(self),
             Shape::Slack => {
-                let text = self.lines().join("\n").replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+                let text = self.lines().into_iter().chain(self.link.clone()).join("\n");
+                let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
                 json!({"text": text, "mrkdwn": false, "unfurl_links": false})
             }
             Shape::Teams => {
@@ -65,7 +93,10 @@ impl Message {
                     json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text, "weight": weight}]})
                 };
                 let body: Json = self.lines().into_iter().enumerate().map(block).collect();
-                let card = json!({"type": "AdaptiveCard", "version": "1.2", "body": body});
+                let mut card = json!({"type": "AdaptiveCard", "version": "1.2", "body": body});
+                if let Some(url) = &self.link {
+                    card["actions"] = json!([{"type": "Action.OpenUrl", "title": "Open in icegauge", "url": url}]);
+                }
                 let attachment = json!({"contentType": "application/vnd.microsoft.card.adaptive", "content": card});
                 json!({"type": "message", "attachments": [attachment]})
             }
@@ -73,41 +104,23 @@ impl Message {
     }
 
     fn lines(&self) -> Vec<String> {
+        let has_anomaly = self.events.iter().any(|event| matches!(event, Event::Anomaly(_)));
         let status = match self.status {
             Status::Passed | Status::NoData if self.events.contains(&Event::TableEmpty) => "is empty",
-            Status::Passed | Status::NoData => "passes",
+            Status::Passed if has_anomaly => "has an anomaly",
+            Status::Passed => "passes",
+            Status::NoData => "has changed",
             Status::Failed => "fails",
             Status::Error => "could not be judged",
         };
         let score = self.score.map(|score| format!(", score {}", words::score(Some(score)))).unwrap_or_default();
-        let mut lines = vec![format!("{} {status}{score}", name(&self.table))];
-        lines.extend(self.events.iter().take(MOST_LINES).map(line));
-        let more = self.events.len().saturating_sub(MOST_LINES) as u64;
+        let mut lines = vec![format!("{} {status}{score}", plain(&self.table))];
+        for (number, event) in self.events.iter().take(MOST_EVENTS).enumerate() {
+            lines.push(event.line());
+            lines.extend(event.details().iter().filter(|_| number < MOST_DETAILED).map(|line| format!("    {line}")));
+        }
+        let more = self.events.len().saturating_sub(MOST_EVENTS) as u64;
         lines.extend((more > 0).then(|| format!("and {}", words::counted(more, "more change"))));
         lines
-    }
-}
-
-fn name(name: &str) -> String {
-    inert(name).chars().take(MOST_CHARACTERS).collect()
-}
-
-fn line(event: &Event) -> String {
-    let shown = |score: &f64| words::score(Some(*score));
-    match event {
-        Event::ScanFailed => "✗ The scan could not finish; its history has the cause".into(),
-        Event::ScanRecovered => "✓ The scan finishes again".into(),
-        Event::TableEmpty => "✗ There is not one row".into(),
-        Event::TableFilled => "✓ There are rows again".into(),
-        Event::RuleFailed { rule, misses: None, .. } => format!("✗ {} fails", name(rule)),
-        Event::RuleFailed { rule, misses: Some(misses), score, .. } => {
-            format!("✗ {} fails: score {}, {} missed", name(rule), words::score(*score), words::count(*misses))
-        }
-        Event::RuleError { rule } => format!("✗ {} could not run", name(rule)),
-        Event::RuleRecovered { rule } => format!("✓ {} has recovered", name(rule)),
-        Event::ScoreLow { limit, .. } => format!("✗ The score is under {limit}"),
-        Event::ScoreRecovered { limit, .. } => format!("✓ The score is at least {limit} again"),
-        Event::ScoreDropped { score, from } => format!("✗ The score dropped from {} to {}", shown(from), shown(score)),
-        Event::DropRecovered { from, .. } => format!("✓ The score is back near {}", shown(from)),
     }
 }

@@ -61,8 +61,8 @@ impl Webhook {
         fingerprint(self.url.as_str()) as u64
     }
 
-    pub(super) fn covers(&self, table: usize) -> bool {
-        self.tables.as_ref().is_none_or(|tables| tables.contains(&table))
+    pub(super) fn covers(&self, table: &Table) -> bool {
+        self.tables.as_ref().is_none_or(|tables| table.is_among(tables))
     }
 
     pub(super) async fn post(&self, client: &Client, message: &Message) -> Result<(), Refusal> {
@@ -92,7 +92,7 @@ impl Webhook {
     }
 }
 
-fn url(node: &Node) -> Result<Url> {
+pub(crate) fn url(node: &Node) -> Result<Url> {
     let url = Url::parse(&word(node)?).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     url.context(|| "it is not an HTTP or HTTPS URL")
 }

@@ -1,5 +1,7 @@
 //! The project file. Every fault in it is found before a table is opened, and names its line.
 
+mod listing;
+mod pattern;
 mod table;
 
 use std::collections::BTreeMap;
@@ -10,25 +12,30 @@ use icegauge_common::history::ProjectEntry;
 use icegauge_common::yaml::{self, Node};
 use icegauge_common::{Context, Error, Result, location, near_match};
 
+pub use self::listing::Listing;
 pub use self::table::Table;
-use crate::alerts::Webhook;
+use crate::alerts::{Webhook, url};
 
-const KEYS: [&str; 6] = ["name", "defaults", "tables", "products", "alerts", "poll"];
+const KEYS: [&str; 7] = ["name", "defaults", "tables", "products", "alerts", "dashboard", "poll"];
 const POLL: Duration = Duration::from_secs(30);
 
 pub type Variables = BTreeMap<String, String>;
 
+/// As it is loaded, some of its tables may be patterns. See [`Self::with_listings`].
+#[derive(Clone)]
 pub struct Project {
     pub name: String,
     pub tables: Vec<Table>,
     pub products: Vec<Product>,
-    /// How often a coordinator looks for new snapshots.
+    /// The URL of a dashboard of its state, to which alerts link.
+    pub dashboard: Option<String>,
+    /// How often a coordinator looks for new snapshots and tables.
     pub poll: Duration,
     /// Their URLs are secrets, which a command that sends no alert need not have.
     pub(crate) webhooks: Result<Vec<Webhook>>,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Product {
     pub name: String,
     pub domain: Option<String>,
@@ -78,6 +85,16 @@ impl Project {
         if tables.is_empty() {
             return Err(Error::new(format!("line {}: `tables` must list at least one table", root.line)));
         }
+        let lists = ["products", "alerts"].into_iter().flat_map(|key| root.items_of(key));
+        for node in lists.flat_map(|node| node.items_of("tables")) {
+            // A name that cannot be read is reported with its product or webhook.
+            if let Ok(name) = node.filled(around.all).and_then(|node| word(&node)) {
+                tables.extend(listing::entry_for(&name, &tables).context(|| format!("line {}", node.line))?);
+            }
+        }
+        for index in 0..tables.len() {
+            tables[index].entries = [vec![index], listing::matching(&tables, &tables[index])].concat();
+        }
         let mut products: Vec<Product> = Vec::new();
         each(&root, "products", around, |node| {
             node.only(&["name", "domain", "tables"])?;
@@ -99,6 +116,7 @@ impl Project {
         }
         Ok(Self {
             name,
+            dashboard: field(&root, "dashboard", |node| url(&node.filled(around.all)?))?.map(String::from),
             poll: field(&root, "poll", |node| period(&node.filled(around.all)?))?.unwrap_or(POLL),
             webhooks: each(&root, "alerts", around, |node| Webhook::read(node, &tables)),
             tables,
@@ -108,6 +126,12 @@ impl Project {
 
     pub fn has_alerts(&self) -> Result<bool> {
         Ok(!self.webhooks.clone()?.is_empty())
+    }
+
+    /// Alerts link to the dashboard at this URL, unless the file names another. An address such as 0.0.0.0 is no link.
+    pub fn linking_to(self, dashboard: Option<String>) -> Self {
+        let is_link = |url: &String| !url.contains("//0.0.0.0:") && !url.contains("//[::]:");
+        Self { dashboard: self.dashboard.or(dashboard.filter(is_link)), ..self }
     }
 
     pub fn without_alerts(self) -> Self {
@@ -145,8 +169,11 @@ fn period(node: &Node) -> Result<Duration> {
 pub(crate) fn indexes(names: &Node, tables: &[Table]) -> Result<Vec<usize>> {
     let index = |name: &Node| {
         let name = word(name)?;
+        // One of a pattern's tables may have an entry of another name.
+        let is_it = |table: &Table| table.request.table == name;
         let hint = || near_match(&name, tables.iter().map(|table| &table.name));
-        tables.iter().position(|table| table.name == name).context(|| format!("no table is named `{name}`{}", hint()))
+        let found = tables.iter().position(|table| table.name == name).or_else(|| tables.iter().position(is_it));
+        found.context(|| format!("no table is named `{name}`{}", hint()))
     };
     let mut indexes = names.items().iter().map(index).collect::<Result<Vec<_>>>()?;
     indexes.sort_unstable();

@@ -30,12 +30,26 @@ products:
 }
 
 #[test]
+fn a_star_makes_a_pattern_unless_it_names_data_files() {
+    let project =
+        parse("tables: [prod.*, prod.*.csv, 'lake/*', 's3://b/w/t_*', '*', 'in/*.csv', '*.parquet', t]").unwrap();
+    let listed = ["prod.a.b", "prod.a.csv", "/p/lake/a/b", "s3://b/w/t_1", "/p/a", "", "", ""];
+    let rests = project.tables.iter().zip(listed).map(|(table, listed)| table.pattern.as_ref()?.rest_of(listed));
+    let expected = ["a.b", "a.csv", "a/b", "t_1", "a"].map(Some).into_iter().chain([None; 3]);
+    assert_eq!(rests.collect::<Vec<_>>(), expected.collect::<Vec<_>>());
+    assert!(project.tables[5..].iter().all(|table| table.pattern.is_none()));
+}
+
+#[test]
 fn a_fault_names_its_line_and_no_secret() {
     let faults = [
         ("tabels: [a]", "line 1: unknown key `tabels`; did you mean `tables`?"),
         ("tables: []", "at least one table"),
         ("tables:\n- a/t\n- b/t", "line 3: `t` is listed twice"),
         ("tables:\n- {table: a, rule: r}", "line 2: unknown key `rule`; did you mean `rules`?"),
+        ("tables:\n- {table: a, exclude: b}", "line 2: `exclude` needs a `table` that is a pattern"),
+        ("tables:\n- {table: a, watch: eror}", "line 2: `watch`: unknown value `eror`; did you mean `error`?"),
+        ("tables: [a]\ndashboard: here", "line 2: `dashboard`: it is not an HTTP"),
         ("tables:\n- {table: a, every: 0s}", "line 2: `every`: it must be from 1s"),
         ("tables:\n- {table: a, at: 06:00}", "line 2: `at` needs `every`"),
         (
