@@ -22,6 +22,7 @@ use icegauge_common::location::{self, Location};
 use icegauge_common::{Context, Error, ErrorKind, Result, near_match};
 use icegauge_storage::expiring::Expiring;
 use icegauge_storage::{Access, CatalogEntry, Storage};
+use icegauge_table::files::is_glob;
 use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
@@ -173,7 +174,7 @@ impl Catalogs {
         if self.config.catalog(&parts[0]).is_some() {
             return Ok(Target::Catalog(parts.remove(0), parts));
         }
-        let is_path = !parsed.is_local() || parts.len() == 1 || typed.contains(".metadata.json");
+        let is_path = !parsed.is_local() || parts.len() == 1 || typed.contains(".metadata.json") || is_glob(typed);
         match self.config.default_catalog().filter(|name| self.config.catalog(name).is_some_and(catalog::is_defined)) {
             _ if is_path && base.is_some() => Ok(Target::Location(location)),
             Some(default) => Ok(Target::Catalog(default.to_owned(), parts)),

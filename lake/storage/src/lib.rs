@@ -74,6 +74,8 @@ pub struct Listing {
     pub folders: Vec<String>,
     /// Whether there are keys in which two slashes follow the folder's name.
     pub has_doubled_slash: bool,
+    /// The names of the links that lead out of the allowed locations, which are not among `files`.
+    pub withheld: Vec<String>,
 }
 
 impl Storage {
@@ -109,8 +111,16 @@ impl Storage {
         let folder = self.file(folder).await?;
         let found = folder.request(async |store, path| store.list_with_delimiter(Some(&path)).await).await?;
         let names = || found.common_prefixes.iter().filter_map(|path| path.filename());
+        let (mut files, mut withheld) = (Vec::new(), Vec::new());
+        for object in &found.objects {
+            match self.listed(&folder, object) {
+                Some(file) => files.push(file),
+                None => withheld.extend(object.location.filename().map(str::to_owned)),
+            }
+        }
         Ok(Listing {
-            files: found.objects.iter().filter_map(|object| self.listed(&folder, object)).collect(),
+            files,
+            withheld,
             folders: names().filter(|name| !slashes::is_mark(name)).map(str::to_owned).collect(),
             has_doubled_slash: names().any(slashes::is_mark),
         })

@@ -6,6 +6,7 @@ use icegauge_common::{Context, Error, Result};
 use icegauge_storage::{Listing, Storage};
 use serde_json::Value as Json;
 
+use crate::files::is_glob;
 use crate::metadata::read_json;
 use crate::schema_json::{integer, items};
 
@@ -49,6 +50,14 @@ pub async fn current(storage: &Storage, table: &str) -> Result<Current> {
     if [".json", ".json.gz"].iter().any(|ending| table.ends_with(ending)) {
         return named(storage, table).await;
     }
+    match in_folder(storage, table).await? {
+        Some(found) => Ok(found),
+        None => Err(no_table(storage, table).await),
+    }
+}
+
+/// `None` if neither the folder nor its `metadata` folder holds a metadata file.
+pub(crate) async fn in_folder(storage: &Storage, table: &str) -> Result<Option<Current>> {
     let mut has_doubled_slash = false;
     for folder in [location::join(table, "metadata"), table.to_owned()] {
         let listing = match storage.list(&folder).await {
@@ -57,13 +66,10 @@ pub async fn current(storage: &Storage, table: &str) -> Result<Current> {
         };
         has_doubled_slash = listing.has_doubled_slash;
         if let Some(found) = current_in(storage, folder, listing).await? {
-            return later_of_both_folders(storage, table, found).await;
+            return later_of_both_folders(storage, table, found).await.map(Some);
         }
     }
-    if has_doubled_slash && let Some(found) = behind_doubled_slash(storage, table).await? {
-        return Ok(found);
-    }
-    Err(no_table(storage, table).await)
+    if has_doubled_slash { behind_doubled_slash(storage, table).await } else { Ok(None) }
 }
 
 /// A catalog's answer stands in for the file.
@@ -140,23 +146,31 @@ pub async fn tables_below(storage: &Storage, folder: &str, depth: usize, most_fo
     Ok(tables)
 }
 
-async fn no_table(storage: &Storage, table: &str) -> Error {
+pub(crate) async fn no_table(storage: &Storage, table: &str) -> Error {
     let is_file = async { storage.file(table).await?.exists().await }.await.unwrap_or(false);
     let listing = storage.list(table).await.unwrap_or_default();
     let is_empty = listing.files.is_empty() && listing.folders.is_empty();
-    let mut below = if is_empty { Vec::new() } else { tables_below(storage, table, 3, 200).await.unwrap_or_default() };
-    below.retain(|found| found != table);
     let reason = if is_file {
-        "it is a file, but no Iceberg metadata file (*.metadata.json)".to_owned()
+        "it is a file, but no Iceberg metadata file (*.metadata.json)"
+    } else if is_empty && is_glob(table) {
+        "it is no Iceberg table, but a glob"
     } else if is_empty {
-        "no such folder, or an empty one".to_owned()
-    } else if below.is_empty() {
-        "it is no Iceberg table: it has no metadata/*.metadata.json".to_owned()
+        "no such folder, or an empty one"
+    } else if let Some(error) = of_tables(storage, table).await {
+        return error;
     } else {
-        let names = below.iter().map(|found| found[table.len()..].trim_start_matches('/'));
-        format!("it is a folder of tables; name one of them: {}", some_of(names.collect()))
+        "it is no Iceberg table: it has no metadata/*.metadata.json"
     };
     Error::not_found(reason).within(table)
+}
+
+/// The error for a folder that is no table, but holds some.
+pub(crate) async fn of_tables(storage: &Storage, folder: &str) -> Option<Error> {
+    let below = tables_below(storage, folder, 3, 200).await.ok()?;
+    let names =
+        below.iter().filter(|found| *found != folder).map(|found| found[folder.len()..].trim_start_matches('/'));
+    let names = Some(some_of(names.collect())).filter(|names| !names.is_empty())?;
+    Some(Error::not_found(format!("it is a folder of tables; name one of them: {names}")).within(folder))
 }
 
 fn some_of(names: Vec<&str>) -> String {

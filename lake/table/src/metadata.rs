@@ -16,12 +16,15 @@ const MAX_BYTES: u64 = 2 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Metadata {
+    /// 0 for plain files.
     pub format_version: u8,
     pub uuid: Option<String>,
     pub location: String,
     pub last_updated_ms: i64,
     pub schemas: BTreeMap<i32, Schema>,
     pub current_schema_id: i32,
+    /// Those of the current schema.
+    pub identifier_field_ids: Vec<FieldId>,
     pub specs: BTreeMap<i32, PartitionSpec>,
     pub default_spec_id: i32,
     pub snapshots: Vec<Snapshot>,
@@ -106,6 +109,7 @@ impl Metadata {
             last_updated_ms: integer(&json["last-updated-ms"]).unwrap_or(0),
             schemas: schemas.collect::<Result<_>>()?,
             current_schema_id: id(&json["current-schema-id"]).unwrap_or_else(|| schema_id(&json["schema"])),
+            identifier_field_ids: Vec::new(),
             specs: BTreeMap::new(),
             default_spec_id: id(&json["default-spec-id"]).unwrap_or(0),
             snapshots: items(&json["snapshots"]).iter().map(snapshot).collect::<Result<_>>()?,
@@ -122,6 +126,9 @@ impl Metadata {
         if !metadata.schemas.contains_key(&metadata.current_schema_id) {
             return Err(Error::new(format!("it lacks its current schema, {}", metadata.current_schema_id)));
         }
+        let current = listed.iter().rfind(|schema| schema_id(schema) == metadata.current_schema_id);
+        let identifiers = current.into_iter().flat_map(|schema| items(&schema["identifier-field-ids"]));
+        metadata.identifier_field_ids = identifiers.filter_map(id).collect();
         let names = name_mapping.transpose().context(|| "its name mapping")?;
         metadata.name_mapping =
             names.map(|names| NameMapping { names, fields: metadata.current_schema().fields.clone() });

@@ -77,13 +77,18 @@ impl Table {
             metadata_file: self.metadata_file.clone(),
             uuid: self.metadata.uuid.clone(),
             format_version: self.metadata.format_version,
-            committed_at: snapshot.and_then(|snapshot| DateTime::from_timestamp_millis(snapshot.timestamp_ms)),
+            committed_at: snapshot
+                .filter(|_| !self.is_files())
+                .and_then(|snapshot| DateTime::from_timestamp_millis(snapshot.timestamp_ms)),
         }
     }
 
     /// The present and a branch have the current schema; time travel and a tag have their snapshot's.
     pub fn view(&self, selector: &Selector) -> Result<View<'_>> {
         let metadata = &self.metadata;
+        if let Some(files) = &self.files {
+            return Ok(View { snapshot: Some(files.snapshot(selector)?), schema: metadata.current_schema() });
+        }
         let (id, is_past) = match selector {
             Selector::Current => (metadata.current_snapshot_id, false),
             Selector::Snapshot(id) => (Some(*id), true),
@@ -109,6 +114,9 @@ impl Table {
     }
 
     pub async fn manifests(&self, storage: &Storage, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        if let Some(files) = &self.files {
+            return Ok(files.manifest_list());
+        }
         let path = match &snapshot.manifests {
             Manifests::Inline(paths) => {
                 let file = |path: &String| ManifestFile { path: path.clone(), ..ManifestFile::default() };
@@ -134,6 +142,9 @@ impl Table {
 
     /// This takes CPU time in proportion to the manifest, so it belongs off the async threads.
     pub fn parse_manifest(&self, bytes: &[u8], file: &ManifestFile, wanted: &Wanted) -> Result<Manifest> {
+        if let Some(files) = &self.files {
+            return Ok(files.manifest(self.metadata.default_spec_id, wanted));
+        }
         manifest::read_entries(bytes, file, &self.metadata, wanted).context(|| self.location_of(&file.path))
     }
 

@@ -41,6 +41,8 @@ pub struct FileFinder {
     nonce: u64,
     /// Each file that is read from another location than the expected one, in words.
     fallbacks: Arc<Mutex<BTreeSet<String>>>,
+    /// What was odd about the tables that are plain files.
+    pub(super) remarks: Arc<Mutex<BTreeSet<String>>>,
 }
 
 /// Which recorded path each location of one table is read for.
@@ -54,11 +56,11 @@ pub(super) struct Claims {
 
 impl FileFinder {
     pub fn new(caching: Caching) -> Self {
-        Self { caching, nonce: fastrand::u64(1..), fallbacks: Arc::default() }
+        Self { caching, nonce: fastrand::u64(1..), fallbacks: Arc::default(), remarks: Arc::default() }
     }
 
     pub fn facts(&self) -> Facts {
-        let mut facts = Facts::default();
+        let mut facts = Facts { remarks: self.remarks.lock().clone(), ..Facts::default() };
         self.fallbacks.lock().iter().for_each(|file| facts.note(Warning::FoundElsewhere, file));
         facts
     }
@@ -83,6 +85,10 @@ impl Opened {
 
     /// A manifest or a manifest list.
     pub(super) async fn read_metadata(&self, path: &str) -> Result<Bytes> {
+        if self.table.is_files() {
+            // Their manifest is in memory.
+            return Ok(Bytes::new());
+        }
         let resolver = &self.table.resolver;
         let read = |file: File| async move { Ok((file.read().await?, file.location)) };
         let (bytes, location) =

@@ -12,6 +12,8 @@ use parking_lot::Mutex;
 use super::FootprintRecorder;
 use super::finder::{Caching, Claims, FileFinder};
 use crate::memory::Pool;
+use crate::read::files;
+use crate::split::conceal;
 
 pub struct Opened {
     pub name: String,
@@ -37,19 +39,7 @@ pub struct FileOptions<'a> {
 }
 
 impl Opened {
-    /// As [`Self::new`], for a source that may be plain files.
-    pub async fn with_options(
-        source: Source,
-        pinned: Option<String>,
-        allowed: Option<Vec<String>>,
-        maps: &[(String, String)],
-        selector: &Selector,
-        _: FileOptions<'_>,
-    ) -> Result<Self> {
-        Self::new(source, pinned, allowed, maps, selector).await
-    }
-
-    /// `pinned` is a metadata file to open instead of the current one.
+    /// As [`Self::with_options`], with the defaults for plain files.
     pub async fn new(
         source: Source,
         pinned: Option<String>,
@@ -57,9 +47,28 @@ impl Opened {
         maps: &[(String, String)],
         selector: &Selector,
     ) -> Result<Self> {
+        let files = FileOptions { csv: &CsvOptions::default(), read_as: None };
+        Self::with_options(source, pinned, allowed, maps, selector, files).await
+    }
+
+    /// `pinned` is a metadata file to open instead of the current one.
+    pub async fn with_options(
+        source: Source,
+        pinned: Option<String>,
+        allowed: Option<Vec<String>>,
+        maps: &[(String, String)],
+        selector: &Selector,
+        options: FileOptions<'_>,
+    ) -> Result<Self> {
         let access = Access { allowed: allowed.clone(), ..source.access().await? };
         let storage = Storage::new(access.clone());
-        let table = Table::open(&storage, pinned.as_ref().unwrap_or(&source.location), maps).await?;
+        let location = pinned.as_ref().unwrap_or(&source.location);
+        let (table, remarks) = match source.name {
+            Some(_) => (Table::open(&storage, location, maps).await?, Vec::new()),
+            None => files::open(&storage, location, maps, options).await?,
+        };
+        let finder = FileFinder::new(Caching::Off);
+        finder.remarks.lock().extend(remarks);
         if allowed.is_some() {
             // History and stored partials go by the table's folder, so metadata must not claim one that is not allowed.
             storage.file(table.resolver.root()).await?;
@@ -74,7 +83,7 @@ impl Opened {
             snapshot,
             schema,
             source,
-            finder: FileFinder::new(Caching::Off),
+            finder,
             claims: Mutex::default(),
             memory: Pool::default(),
             recorder: None,
@@ -84,7 +93,22 @@ impl Opened {
     }
 
     pub fn found_by(self, finder: FileFinder) -> Self {
+        let remarks = self.finder.remarks.lock().clone();
+        finder.remarks.lock().extend(remarks);
         Self { finder, ..self }
+    }
+
+    /// An error of opening, without the value of any folder `NAME=VALUE` that it names. Which columns are redacted is
+    /// only known once a table is open.
+    pub fn without_folder_values(error: Error) -> Error {
+        let names = error.message.split('/').filter_map(|folder| folder.split_once('=').or(folder.split_once("%3D")));
+        let names: Vec<String> = names.map(|(name, _)| name.to_owned()).filter(|name| !name.contains(": ")).collect();
+        Error::of_kind(error.kind, conceal(&error.message, &names))
+    }
+
+    /// Whether some of its types were inferred from text, and so would follow [`FileOptions::read_as`].
+    pub fn has_inferred_types(&self) -> bool {
+        self.table.has_inferred_types()
     }
 
     /// Has its plans note where their files lie.
@@ -93,7 +117,11 @@ impl Opened {
             Manifests::List(path) => Some(path.as_str()),
             Manifests::Inline(_) => None,
         });
-        recorder.iter().for_each(|recorder| recorder.note_table(&self.table, list));
+        match &recorder {
+            Some(recorder) if self.table.is_files() => recorder.note_files(&self.table, self.table.plain_files()),
+            Some(recorder) => recorder.note_table(&self.table, list),
+            None => {}
+        }
         Self { recorder, ..self }
     }
 
@@ -120,7 +148,7 @@ impl Opened {
     /// A file that has gone may have expired with its snapshot, so its error names that too.
     pub fn with_snapshot(&self, error: Error) -> Error {
         match &self.snapshot {
-            Some(snapshot) if error.is_not_found() => {
+            Some(snapshot) if error.is_not_found() && !self.table.is_files() => {
                 Error::not_found(format!("{error}; snapshot {} of {} needs it", snapshot.id, self.name))
             }
             _ => error,

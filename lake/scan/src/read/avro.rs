@@ -15,7 +15,7 @@ use icegauge_table::avro::{AvroField, AvroType, Cursor, Header};
 use super::avro_columns::Builder;
 use super::batch::BatchLimit;
 use super::projection::{Node, Projected};
-use super::{Contents, Fetched, Lane, SMALL_FILE_BYTES, Stored, Values, conform, read_tail};
+use super::{Contents, Description, Fetched, Lane, SMALL_FILE_BYTES, Stored, Values, avro_fields, conform, read_tail};
 use crate::split::DataFile;
 
 const RUN_BYTES: u64 = 1 << 20;
@@ -38,9 +38,10 @@ struct Cutter {
     position: u64,
 }
 
-pub(super) async fn open(file: &File, recorded: &DataFile) -> Result<Contents> {
-    let (tail, size) = if recorded.size <= SMALL_FILE_BYTES {
-        read_tail(file, recorded.size).await?
+/// Reads the header, and gives the file's true size too. `ahead` is how many pieces are fetched at once.
+async fn start(file: &File, recorded_size: u64, ahead: usize) -> Result<(Arc<Header>, Cutter, u64)> {
+    let (tail, size) = if recorded_size <= SMALL_FILE_BYTES {
+        read_tail(file, recorded_size).await?
     } else {
         (Fetched::default(), file.size().await?)
     };
@@ -51,7 +52,7 @@ pub(super) async fn open(file: &File, recorded: &DataFile) -> Result<Contents> {
         let range = start..size.min(start + RUN_BYTES);
         async move { tail.extended(&file, vec![range.clone()]).await?.get(range) }
     });
-    let mut cutter = Cutter { pieces: pieces.buffered(RUNS_AHEAD).boxed(), pending: Bytes::new(), position: 0 };
+    let mut cutter = Cutter { pieces: pieces.buffered(ahead).boxed(), pending: Bytes::new(), position: 0 };
     let header = loop {
         let has_more = cutter.fill().await?;
         match Header::parse(&cutter.pending) {
@@ -60,6 +61,22 @@ pub(super) async fn open(file: &File, recorded: &DataFile) -> Result<Contents> {
         }
     };
     cutter.pending = cutter.pending.slice(header.length..);
+    Ok((header, cutter, size))
+}
+
+/// Its number of rows is estimated from its first blocks.
+pub(super) async fn describe(file: &File, size: u64) -> Result<Description> {
+    let (header, mut cutter, size) = start(file, size, 1).await?;
+    if !matches!(header.schema, AvroType::Record(_)) {
+        return Err(Error::new("its values are no Avro records"));
+    }
+    let fields = header.schema.fields().iter().map(avro_fields::field).collect();
+    let rows = cutter.next_run(header, 0).await?.map_or(0, |(_, rows, _)| rows as u64);
+    Ok(Description { fields, rows: rows.saturating_mul(size.div_ceil(RUN_BYTES)), ..Description::default() })
+}
+
+pub(super) async fn open(file: &File, recorded: &DataFile) -> Result<Contents> {
+    let (header, cutter, size) = start(file, recorded.size, RUNS_AHEAD).await?;
     let columns = header.schema.fields().iter().map(node).collect();
     // Cut between two blocks, an Avro file is still valid: only its manifest can tell.
     let least_rows = if size < recorded.size { recorded.records } else { 0 };

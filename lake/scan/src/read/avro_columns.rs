@@ -148,7 +148,7 @@ impl Builder {
                 let longs = Int64Array::new(self.numbers.into(), nulls);
                 match logical {
                     Logical::Time(unit) => retag(&longs, DataType::Time64(*unit))?,
-                    Logical::Timestamp(unit) => retag(&longs, DataType::Timestamp(*unit, None))?,
+                    Logical::Timestamp { unit, .. } => retag(&longs, DataType::Timestamp(*unit, None))?,
                     _ => Arc::new(longs),
                 }
             }
@@ -156,9 +156,11 @@ impl Builder {
             AvroType::Double => {
                 Arc::new(Float64Array::new(numbers.map(|n| f64::from_bits(*n as u64)).collect(), nulls))
             }
-            AvroType::Bytes(Logical::Decimal { scale }) | AvroType::Fixed(_, Logical::Decimal { scale }) => Arc::new(
-                Decimal128Array::new(self.decimals.into(), nulls).with_data_type(DataType::Decimal128(38, *scale)),
-            ),
+            AvroType::Bytes(Logical::Decimal { scale, .. }) | AvroType::Fixed(_, Logical::Decimal { scale, .. }) => {
+                Arc::new(
+                    Decimal128Array::new(self.decimals.into(), nulls).with_data_type(DataType::Decimal128(38, *scale)),
+                )
+            }
             AvroType::String | AvroType::Enum(_) | AvroType::Bytes(_) | AvroType::Fixed(..) => {
                 Arc::new(BinaryArray::try_new(offsets, self.bytes.into(), nulls)?)
             }

@@ -26,7 +26,12 @@ pub(super) fn column(array: &ArrayRef, column: &Projected) -> Result<Values> {
 
 /// An array of one partition value or default.
 pub(super) fn single(value: &Value, field: &Field) -> Result<ArrayRef> {
-    conform(&Value::to_array(&[value], &field.ty)?, None, field, &faithful::data_type(&field.ty))
+    from_normal(&Value::to_array(&[value], &field.ty)?, field)
+}
+
+/// Of an array in the form that [`Type::to_arrow`] gives.
+pub(super) fn from_normal(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    conform(array, None, field, &faithful::data_type(&field.ty))
 }
 
 /// Without an origin, the array has the table's fields in their order.
@@ -134,7 +139,7 @@ pub(super) fn primitive(array: ArrayRef, ty: &Type) -> Result<ArrayRef> {
     let wanted = faithful::data_type(ty);
     Ok(match (ty, &stored) {
         _ if stored == wanted => array,
-        (Type::Double, Float32) => checked_cast(&array, &wanted)?,
+        (Type::Double, Float32) | (Type::Float | Type::Double, DataType::Float16) => checked_cast(&array, &wanted)?,
         (Type::Uuid, Utf8 | Binary | FixedSizeBinary(_)) => uuids(checked_cast(&array, &Binary)?.as_binary())?,
         (Type::Int | Type::Long, _) if stored.is_integer() => checked_cast(&array, &wanted)?,
         (Type::Date, Int32) | (Type::Time | Type::Timestamp { .. }, Int64) | (Type::Int, Date32) => {
@@ -222,6 +227,7 @@ fn decimals(array: &ArrayRef, scale: u8) -> Result<Option<Decimal128Array>> {
         {
             checked_cast(array, &DataType::Decimal128(38, scale as i8))?.as_primitive().clone()
         }
+        DataType::UInt64 if scale == 0 => checked_cast(array, &DataType::Decimal128(38, 0))?.as_primitive().clone(),
         DataType::Int32 | DataType::Int64 => {
             checked_cast(array, &DataType::Int64)?.as_primitive::<Int64Type>().unary(i128::from)
         }

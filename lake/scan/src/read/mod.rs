@@ -1,18 +1,22 @@
 //! Reading a file's rows, by field id, whatever its format.
 //!
-//! A file opens into [`RowGroup`]s (Parquet's, stripes or runs of Avro blocks). A row group's columns are fetched with
+//! A file opens into [`RowGroup`]s (Parquet's, stripes, runs of Avro blocks or of lines). A row group's columns are fetched with
 //! async I/O, and then decoded without any, into row-aligned [`Batch`]es of [`faithful`] values.
 
 mod avro;
 mod avro_columns;
+mod avro_fields;
 mod batch;
 mod batches;
 mod conform;
+mod describe;
 pub mod faithful;
 mod fetched;
+pub(crate) mod files;
 mod orc;
 mod parquet;
 mod projection;
+mod text;
 mod zstd;
 
 use std::ops::Range;
@@ -33,6 +37,7 @@ use self::batch::BatchLimit;
 pub use self::batch::{BATCH_BYTES, BATCH_ROWS, Batch, Values};
 pub use self::batches::Batches;
 pub(crate) use self::conform::with_items;
+use self::describe::{Description, Kind};
 pub use self::fetched::Fetched;
 use self::fetched::Local;
 use self::projection::{Layout, Projected};
@@ -136,9 +141,16 @@ pub async fn open_file(
         Format::Parquet => parquet::open(&file, data_file.size, range).await,
         Format::Orc => orc::open(&file, data_file.size, range).await,
         Format::Avro => avro::open(&file, data_file).await,
-        Format::Puffin | Format::Csv | Format::JsonLines => Err(Error::new("a Puffin file holds no rows")),
+        Format::Csv | Format::JsonLines => text::open(&file, data_file, range).await,
+        Format::Puffin => Err(Error::new("a Puffin file holds no rows")),
     };
-    let contents = contents.map_err(|error| error.in_file(&file.location))?;
+    let mut contents = contents.map_err(|error| error.in_file(&file.location))?;
+    if data_file.plain.is_some() {
+        if contents.size != data_file.size {
+            return Err(changed().in_file(&file.location));
+        }
+        contents.columns.iter_mut().for_each(projection::Node::forget_ids);
+    }
     let layout = Layout::new(contents.columns, mapping.map(|mapping| mapping.names.as_slice()));
     let mut warnings = Vec::new();
     if is_first_split {
@@ -167,6 +179,11 @@ pub async fn open_file(
         rows,
     });
     Ok(OpenedFile { row_groups: row_groups.map_err(move |error| error.in_file(&file.location)).boxed(), warnings })
+}
+
+/// Unlike a table's, a plain file may be written again after it was planned.
+fn changed() -> Error {
+    Error::new("it changed while it was read")
 }
 
 fn total_bytes(ranges: &[Range<u64>]) -> u64 {
@@ -220,7 +237,7 @@ impl RowGroup {
 
     /// Whether reading its columns apart costs no more than reading them together.
     pub fn is_columnar(&self) -> bool {
-        self.data_file().format != Format::Avro
+        matches!(self.data_file().format, Format::Parquet | Format::Orc)
     }
 
     /// Some columns, in the [`faithful`] form.
@@ -228,7 +245,9 @@ impl RowGroup {
         let project = |field| self.opened.layout.project(field, &self.data_file().constants);
         let columns: Vec<Projected> = fields.iter().map(project).collect::<Result<_>>().context(|| self.location())?;
         let stored = columns.iter().filter(|column| column.is_stored());
-        let ranges: Vec<_> = stored.flat_map(|column| self.stored.ranges(column)).collect();
+        let mut ranges: Vec<_> = stored.flat_map(|column| self.stored.ranges(column)).collect();
+        // The columns of a text file share one range.
+        ranges.dedup();
         if let Some(range) = ranges.iter().find(|range| range.end > self.opened.size) {
             let claim = format!("its footer points outside the data, to bytes {range:?}");
             return Err(Error::new(claim).in_file(self.location()));

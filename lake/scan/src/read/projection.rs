@@ -73,6 +73,12 @@ impl Node {
         Self { name, own_id: id, mapped_id: None, children, is_struct, leaves }
     }
 
+    /// Those of a plain file are some other table's.
+    pub(super) fn forget_ids(&mut self) {
+        self.own_id = None;
+        self.children.iter_mut().for_each(Self::forget_ids);
+    }
+
     fn id(&self) -> Option<FieldId> {
         self.own_id.or(self.mapped_id)
     }

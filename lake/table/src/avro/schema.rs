@@ -35,8 +35,8 @@ pub enum Logical {
     None,
     Date,
     Time(TimeUnit),
-    Timestamp(TimeUnit),
-    Decimal { scale: i8 },
+    Timestamp { unit: TimeUnit, zoned: bool },
+    Decimal { precision: u8, scale: i8 },
     Uuid,
 }
 
@@ -144,15 +144,20 @@ impl<'a> Parser<'a> {
 }
 
 fn logical(json: &Json) -> Logical {
-    match json["logicalType"].as_str().map(|name| name.trim_start_matches("local-")) {
+    let name = json["logicalType"].as_str();
+    let zoned = !name.is_some_and(|name| name.starts_with("local-")) && json["adjust-to-utc"] != false;
+    match name.map(|name| name.trim_start_matches("local-")) {
         Some("date") => Logical::Date,
         Some("time-millis") => Logical::Time(TimeUnit::Millisecond),
         Some("time-micros") => Logical::Time(TimeUnit::Microsecond),
-        Some("timestamp-millis") => Logical::Timestamp(TimeUnit::Millisecond),
-        Some("timestamp-micros") => Logical::Timestamp(TimeUnit::Microsecond),
-        Some("timestamp-nanos") => Logical::Timestamp(TimeUnit::Nanosecond),
+        Some("timestamp-millis") => Logical::Timestamp { unit: TimeUnit::Millisecond, zoned },
+        Some("timestamp-micros") => Logical::Timestamp { unit: TimeUnit::Microsecond, zoned },
+        Some("timestamp-nanos") => Logical::Timestamp { unit: TimeUnit::Nanosecond, zoned },
         Some("uuid") => Logical::Uuid,
-        Some("decimal") => Logical::Decimal { scale: json["scale"].as_i64().unwrap_or(0) as i8 },
+        Some("decimal") => Logical::Decimal {
+            precision: json["precision"].as_u64().unwrap_or(38).clamp(1, 38) as u8,
+            scale: json["scale"].as_i64().unwrap_or(0) as i8,
+        },
         _ => Logical::None,
     }
 }

@@ -82,8 +82,10 @@ pub(super) fn partition_value(cursor: &mut Cursor, written: &AvroType, ty: &Type
 fn integer(value: i64, logical: Logical, ty: &Type) -> Option<Value> {
     let written_per_day = match logical {
         Logical::Date => Some(1),
-        Logical::Time(TimeUnit::Millisecond) | Logical::Timestamp(TimeUnit::Millisecond) => Some(86_400_000),
-        Logical::Time(unit) | Logical::Timestamp(unit) => Some(ticks_per_day(unit == TimeUnit::Nanosecond)),
+        Logical::Time(TimeUnit::Millisecond) | Logical::Timestamp { unit: TimeUnit::Millisecond, .. } => {
+            Some(86_400_000)
+        }
+        Logical::Time(unit) | Logical::Timestamp { unit, .. } => Some(ticks_per_day(unit == TimeUnit::Nanosecond)),
         _ => None,
     };
     let per_day = match ty {

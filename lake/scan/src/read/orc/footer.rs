@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use icegauge_common::schema::FieldId;
 use icegauge_common::{Context, Error, Result};
 use prost::Message;
 
@@ -163,6 +164,12 @@ impl Footer {
     }
 }
 
+impl OrcType {
+    pub(super) fn field_id(&self) -> Option<FieldId> {
+        self.attributes.iter().find(|attribute| attribute.key == "iceberg.id")?.value.parse().ok()
+    }
+}
+
 impl StripeInformation {
     /// Where its footer lies, which is where its streams end.
     pub(super) fn footer_range(&self, file_size: u64) -> Result<Range<u64>> {
@@ -183,6 +190,5 @@ fn node(types: &[OrcType], name: String, next: &mut usize, depth: usize) -> Opti
         (*number as usize == *next).then(|| node(types, name, next, depth + 1))?
     });
     let children = children.collect::<Option<_>>()?;
-    let id = ty.attributes.iter().find(|attribute| attribute.key == "iceberg.id").and_then(|id| id.value.parse().ok());
-    Some(Node::new(name, id, children, ty.kind == TypeKind::Struct as i32, first..*next))
+    Some(Node::new(name, ty.field_id(), children, ty.kind == TypeKind::Struct as i32, first..*next))
 }

@@ -4,6 +4,7 @@
 //! length claims. So the streams are decoded here, and that crate supplies the format's constants and two codecs.
 
 mod columns;
+mod fields;
 mod footer;
 mod runs;
 mod stream;
@@ -21,7 +22,7 @@ use self::footer::{Footer, OrcType, PostScript, StreamKind, StripeFooter, Stripe
 use self::stream::{Codec, Stream};
 use super::batch::{BatchLimit, MAX_ROW_BYTES, row_too_large};
 use super::projection::Projected;
-use super::{Contents, Fetched, Lane, Stored, owned, read_tail, ready};
+use super::{Contents, Description, Fetched, Lane, Stored, owned, read_tail, ready};
 
 struct Stripe {
     types: Arc<[OrcType]>,
@@ -39,11 +40,27 @@ struct StreamLocation {
     range: Range<u64>,
 }
 
-pub(super) async fn open(file: &File, recorded_size: u64, range: Range<u64>) -> Result<Contents> {
+/// With the end of the file, and its true size.
+async fn read_footer(file: &File, recorded_size: u64) -> Result<(Footer, Codec, Fetched, u64)> {
     let (tail, size) = read_tail(file, recorded_size).await?;
     let (script, footer_range) = PostScript::read(&tail, size)?;
     let codec = script.codec()?;
     let footer: Footer = message(&tail.extended(file, vec![footer_range.clone()]).await?, footer_range, codec)?;
+    Ok((footer, codec, tail, size))
+}
+
+pub(super) async fn describe(file: &File, size: u64) -> Result<Description> {
+    let (footer, ..) = read_footer(file, size).await?;
+    Ok(Description {
+        fields: fields::of(&footer)?,
+        rows: footer.stripes.iter().fold(0, |sum, stripe| sum.saturating_add(stripe.rows)),
+        split_offsets: footer.stripes.iter().map(|stripe| stripe.offset).collect(),
+        ..Description::default()
+    })
+}
+
+pub(super) async fn open(file: &File, recorded_size: u64, range: Range<u64>) -> Result<Contents> {
+    let (footer, codec, tail, size) = read_footer(file, recorded_size).await?;
     let columns = footer.columns()?;
     let types: Arc<[OrcType]> = footer.types.into();
 

@@ -3,6 +3,7 @@
 
 mod arrays;
 mod chunk;
+mod fields;
 mod footer;
 mod meter;
 mod pages;
@@ -28,7 +29,7 @@ use self::pages::Pages;
 use super::batch::BatchLimit;
 use super::faithful::fixed_width;
 use super::projection::{Node, Projected};
-use super::{Contents, Fetched, Lane, MAX_FOOTER_BYTES, Stored, owned, read_tail, ready};
+use super::{Contents, Description, Fetched, Lane, MAX_FOOTER_BYTES, Stored, owned, read_tail, ready};
 use crate::guard::guarded;
 
 #[derive(Clone)]
@@ -37,7 +38,8 @@ struct ParquetRowGroup {
     index: usize,
 }
 
-pub(super) async fn open(file: &File, recorded_size: u64, range: Range<u64>) -> Result<Contents> {
+/// With the end of the file, and its true size.
+async fn read_footer(file: &File, recorded_size: u64) -> Result<(ArrowReaderMetadata, Fetched, u64)> {
     let (tail, size) = read_tail(file, recorded_size).await?;
     let end = tail.get(size.saturating_sub(8)..size)?;
     let length = match end.split_first_chunk() {
@@ -52,6 +54,23 @@ pub(super) async fn open(file: &File, recorded_size: u64, range: Range<u64>) -> 
     }
     let footer_range = size - 8 - length..size - 8;
     let footer = decode_footer(&tail.extended(file, vec![footer_range.clone()]).await?.get(footer_range)?)?;
+    Ok((footer, tail, size))
+}
+
+pub(super) async fn describe(file: &File, size: u64) -> Result<Description> {
+    let (footer, ..) = read_footer(file, size).await?;
+    let all = footer.metadata().row_groups();
+    let start = |row_group: &RowGroupMetaData| row_group.columns().iter().map(|it| chunk_range(it).start).min();
+    Ok(Description {
+        fields: fields::of(&footer),
+        rows: all.iter().fold(0, |sum, row_group| sum.saturating_add(row_group.num_rows() as u64)),
+        split_offsets: all.iter().filter_map(start).collect(),
+        ..Description::default()
+    })
+}
+
+pub(super) async fn open(file: &File, recorded_size: u64, range: Range<u64>) -> Result<Contents> {
+    let (footer, tail, size) = read_footer(file, recorded_size).await?;
     let all = footer.metadata().row_groups();
     if all.iter().any(claims_rows_without_values) {
         return Err(Error::new("a row group claims more rows than any of its columns has values"));
