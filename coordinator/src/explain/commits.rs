@@ -10,7 +10,8 @@ use icegauge_common::report::{REPORT_VERSION, Report};
 use icegauge_common::request::Request;
 use icegauge_scan::plan::Opened;
 use icegauge_table::manifest::{Content, Status, Wanted};
-use icegauge_table::metadata::Snapshot;
+use icegauge_table::metadata::{Metadata, Snapshot};
+use itertools::Itertools;
 
 use crate::{Coordinator, Job};
 
@@ -32,59 +33,72 @@ pub(crate) async fn commits(coordinator: &Coordinator, job: &Job, request: &Requ
     let table = coordinator.open_requested(request, job).await?;
     table.table.require_commits("`snapshots`")?;
     let metadata = &table.table.metadata;
-    let mut snapshots: Vec<&Snapshot> = match &request.reference {
+    let snapshots = match &request.reference {
         Some(_) => table.snapshot.iter().flat_map(|head| metadata.ancestry(head)).collect(),
-        None => metadata.snapshots.iter().rev().collect(),
+        None => newest_first(metadata),
     };
-    snapshots.sort_by_key(|snapshot| std::cmp::Reverse((snapshot.sequence_number, snapshot.timestamp_ms)));
-    let current = metadata.current_snapshot_id.and_then(|id| metadata.snapshot(id));
-    let ancestors: HashSet<i64> = current.iter().flat_map(|head| metadata.ancestry(head)).map(|it| it.id).collect();
-    let described: Vec<_> =
-        snapshots.into_iter().map(|snapshot| describe(&table, snapshot, ancestors.contains(&snapshot.id))).collect();
-    let commits = stream::iter(described).buffered(COUNTED_AT_ONCE).try_collect().await?;
+    let counts: Vec<_> = snapshots.iter().map(|snapshot| Rows::of(&table, snapshot)).collect();
+    let counts: Vec<_> = stream::iter(counts).buffered(COUNTED_AT_ONCE).try_collect().await?;
     Ok(Report {
         version: REPORT_VERSION,
         table: table.table.info(&table.name, table.snapshot.as_ref()),
         started_at,
-        commits: Some(commits),
+        commits: Some(describe(metadata, snapshots.into_iter().zip(counts))),
         ..Report::default()
     })
 }
 
-async fn describe(table: &Opened, snapshot: &Snapshot, is_current_ancestor: bool) -> Result<Commit> {
+/// Newest first. It reads no file, so a commit has rows only if its summary counts them.
+pub(crate) fn latest_commits(table: &Opened, most: usize) -> Vec<Commit> {
     let metadata = &table.table.metadata;
-    let names = |is_tag: bool| -> Vec<String> {
-        let named = metadata.refs.iter().filter(|(_, it)| it.snapshot_id == snapshot.id && it.is_tag == is_tag);
-        named.map(|(name, _)| name.clone()).collect()
+    describe(metadata, newest_first(metadata).into_iter().take(most).map(|it| (it, Rows::claimed(it))))
+}
+
+fn newest_first(metadata: &Metadata) -> Vec<&Snapshot> {
+    metadata.snapshots.iter().sorted_by_key(|it| (it.sequence_number, it.timestamp_ms)).rev().collect()
+}
+
+fn describe<'a>(metadata: &Metadata, snapshots: impl Iterator<Item = (&'a Snapshot, Option<Rows>)>) -> Vec<Commit> {
+    let current = metadata.current_snapshot_id.and_then(|id| metadata.snapshot(id));
+    let ancestors: HashSet<i64> = current.iter().flat_map(|head| metadata.ancestry(head)).map(|it| it.id).collect();
+    let commit = |(snapshot, rows): (&Snapshot, Option<Rows>)| {
+        let names = |is_tag: bool| -> Vec<String> {
+            let named = metadata.refs.iter().filter(|(_, it)| it.snapshot_id == snapshot.id && it.is_tag == is_tag);
+            named.map(|(name, _)| name.clone()).collect()
+        };
+        let mut branches = names(false);
+        if metadata.current_snapshot_id == Some(snapshot.id) && !metadata.refs.contains_key("main") {
+            branches.insert(0, "main".into());
+        }
+        Commit {
+            snapshot_id: snapshot.id.to_string(),
+            parent_id: snapshot.parent_id.map(|id| id.to_string()),
+            committed_at: DateTime::from_timestamp_millis(snapshot.timestamp_ms).unwrap_or_default(),
+            operation: snapshot.operation().map(str::to_owned),
+            writer: writer(&snapshot.summary),
+            rows_added: rows.as_ref().map(|rows| rows.added),
+            rows_removed: rows.as_ref().map(Rows::net_removed),
+            equality_deletes: rows.as_ref().map(|rows| rows.equality_deletes),
+            is_current_ancestor: ancestors.contains(&snapshot.id),
+            branches,
+            tags: names(true),
+        }
     };
-    let mut branches = names(false);
-    if metadata.current_snapshot_id == Some(snapshot.id) && !metadata.refs.contains_key("main") {
-        branches.insert(0, "main".into());
-    }
-    let rows = match Rows::claimed(snapshot) {
-        Some(rows) => Some(rows),
-        None => match Rows::counted(table, snapshot).await {
-            // A copy of a table may hold the files of its last snapshot alone.
-            Err(error) if error.is_not_found() => None,
-            counted => Some(counted.map_err(|error| error.within(format!("snapshot {}", snapshot.id)))?),
-        },
-    };
-    Ok(Commit {
-        snapshot_id: snapshot.id.to_string(),
-        parent_id: snapshot.parent_id.map(|id| id.to_string()),
-        committed_at: DateTime::from_timestamp_millis(snapshot.timestamp_ms).unwrap_or_default(),
-        operation: snapshot.operation().map(str::to_owned),
-        writer: writer(&snapshot.summary),
-        rows_added: rows.as_ref().map(|rows| rows.added),
-        rows_removed: rows.as_ref().map(Rows::net_removed),
-        equality_deletes: rows.as_ref().map(|rows| rows.equality_deletes),
-        is_current_ancestor,
-        branches,
-        tags: names(true),
-    })
+    snapshots.map(commit).collect()
 }
 
 impl Rows {
+    async fn of(table: &Opened, snapshot: &Snapshot) -> Result<Option<Self>> {
+        if let Some(rows) = Self::claimed(snapshot) {
+            return Ok(Some(rows));
+        }
+        match Self::counted(table, snapshot).await {
+            // A copy of a table may hold the files of its last snapshot alone.
+            Err(error) if error.is_not_found() => Ok(None),
+            counted => counted.map(Some).map_err(|error| error.within(format!("snapshot {}", snapshot.id))),
+        }
+    }
+
     /// A summary that counts rows at all leaves out the counts that are zero.
     fn claimed(snapshot: &Snapshot) -> Option<Self> {
         let keys = [

@@ -27,7 +27,7 @@ use icegauge_measure::measurement::Measurement;
 use icegauge_scan::plan::Plan;
 use itertools::Itertools;
 
-pub(crate) use self::commits::commits;
+pub(crate) use self::commits::{commits, latest_commits};
 use self::finder::Finder;
 use self::history::History;
 use self::mirrors::Mirrors;
@@ -61,6 +61,7 @@ pub(crate) async fn add_causes(
     if rules.is_empty() {
         return Ok(());
     }
+    let job = &job.part(run.plan.rows_expected());
     match causes(&Passes { coordinator, job, run }, report, &indices, rules).await {
         Ok(causes) => indices.into_iter().zip(causes).for_each(|(index, it)| report.rules[index].causes = Some(it)),
         Err(error) => report.warnings.push(format!("--explain could not finish: {error}")),
@@ -76,6 +77,7 @@ pub(crate) async fn segments(
     plan: &Plan,
     measurements: Vec<Measurement>,
 ) -> Result<Vec<Vec<Segment>>> {
+    let job = &job.part(plan.rows_expected());
     let passes = Passes { coordinator, job, run };
     let (dimensions, _) =
         dimensions::choose(plan, &run.redaction, &measurements.iter().collect_vec(), &[], passes.memory());

@@ -126,25 +126,28 @@ impl<'a> Tracer<'a> {
             self.give_up(&rows, HISTORY_EXPIRED);
             return Ok(());
         };
-        let found = match self.seek(before, rewrite.last, &rows).await {
+        let (found, written) = match self.seek(before, rewrite.last, &rows).await {
             Err(error) if error.is_not_found() => {
                 self.give_up(&rows, FILES_GONE);
                 return Ok(());
             }
-            found => found?,
+            sought => sought?,
         };
-        // Of equal rows, the oldest pair off. A source that claims to be newer than its rewrite would lead in a circle.
+        // A source that claims to be newer than its rewrite would lead in a circle.
         let (history, mut sources) = (self.history, Vec::new());
         for file in found.iter().filter(|file| history.age(file.commit) < history.age(Some(rewrite.first.id))) {
             sources.extend(file.rows.iter().map(|(digest, _)| (*digest, history.age(file.commit), file)));
         }
         sources.sort_unstable_by_key(|(digest, age, _)| (*digest, *age));
+        let copies = written.iter().flat_map(|file| &file.rows).counts_by(|(digest, _)| *digest);
         rows.sort_unstable_by_key(|row| (row.digest, row.rule));
         for equal in rows.chunk_by_mut(|a, b| (a.digest, a.rule) == (b.digest, b.rule)) {
             equal.sort_by_key(|row| history.age(row.commit));
             let digest = equal[0].digest;
             let first = sources.partition_point(|(other, ..)| *other < digest);
-            let mut files = sources[first..].iter().take_while(|(other, ..)| *other == digest);
+            // Of equal rows the oldest pair off, and the oldest are also those that `--since` left unjudged.
+            let unjudged = copies.get(&digest).map_or(0, |copies| copies.saturating_sub(equal.len()));
+            let mut files = sources[first..].iter().take_while(|(other, ..)| *other == digest).skip(unjudged);
             for row in equal {
                 match files.next() {
                     Some((_, _, file)) => self.place(Row { commit: file.commit, partition: file.partition, ..*row }),
@@ -155,21 +158,35 @@ impl<'a> Tracer<'a> {
         Ok(())
     }
 
-    /// Looks in the files that `before` has and `after` has not. Within one spec, a row keeps its partition.
-    async fn seek(&mut self, before: &Snapshot, after: &Snapshot, rows: &[Row]) -> Result<Vec<Digests>> {
+    /// The rows that equal these, in the files that a rewrite removed. Under `--since`, those in the files that it
+    /// wrote come too.
+    async fn seek(
+        &mut self,
+        before: &Snapshot,
+        after: &Snapshot,
+        rows: &[Row],
+    ) -> Result<(Vec<Digests>, Vec<Digests>)> {
         let (old, new) = futures::try_join!(self.plan.at(before, Some(after)), self.plan.at(after, Some(before)))?;
-        let (old_splits, new_splits) = futures::try_join!(old.all_splits(), new.all_splits())?;
+        futures::try_join!(old.all_splits(), new.all_splits())?;
         self.note_specs(&old);
-        let kept: HashSet<&String> = new_splits.iter().map(|split| &split.file.path).collect();
+        self.note_specs(&new);
+        let found = self.seek_in(&old, &new, rows).await?;
+        let may_have_unjudged_copies = self.passes.run.request.since.is_some() && !found.is_empty();
+        Ok((found, if may_have_unjudged_copies { self.seek_in(&new, &old, rows).await? } else { Vec::new() }))
+    }
+
+    /// Looks in the files that `plan` has and `other` has not. Within one spec, a row keeps its partition.
+    async fn seek_in(&self, plan: &Plan, other: &Plan, rows: &[Row]) -> Result<Vec<Digests>> {
+        let shared: HashSet<&String> = other.all_splits().await?.iter().map(|split| &split.file.path).collect();
         let partitions: HashSet<PartitionId> = rows.iter().map(|row| row.partition).dedup().collect();
         let specs: HashSet<Option<&i32>> = partitions.iter().map(|partition| self.specs.get(partition)).collect();
         let may_hold = |split: &&Split| {
             let own_spec = self.specs.get(&split.file.partition);
-            !kept.contains(&split.file.path)
+            !shared.contains(&split.file.path)
                 && (partitions.contains(&split.file.partition) || specs.iter().any(|spec| *spec != own_spec))
         };
-        let splits = old_splits.iter().filter(may_hold).cloned().collect();
-        self.passes.find(&old, splits, rows.iter().map(|row| row.digest).sorted_unstable().dedup().collect()).await
+        let splits = plan.all_splits().await?.iter().filter(may_hold).cloned().collect();
+        self.passes.find(plan, splits, rows.iter().map(|row| row.digest).sorted_unstable().dedup().collect()).await
     }
 
     fn note_specs(&mut self, plan: &Plan) {
