@@ -1,56 +1,62 @@
-//! A comparison of rows.
+//! A comparison of rows: for `diff --rows`, for `same_rows`, and for `--since` after files were rewritten.
+//!
+//! - `alignment` matches the fields of two schemas, and `columns` makes the key and the other operands of them.
+//! - `search` finds the rows that differ, with the `tasks` that it needs. It leaves out the files that are `shared`.
+//! - `examples` fetches a few of those rows, and `found` puts the result into a report's terms.
+//! - `request` and `same_rows` are the command and the check.
+
+mod alignment;
+mod columns;
+mod examples;
+mod found;
+mod request;
+mod same_rows;
+mod search;
+mod shared;
+mod tasks;
 
 use std::sync::Arc;
 
-use icegauge_common::report::Report;
-use icegauge_common::{Error, Result};
+use icegauge_common::Result;
+use icegauge_common::column_ref::ColumnRef;
+use icegauge_common::schema::Field;
+use icegauge_measure::compare::{Method, NEW, OLD, Operand, Pairing, Role};
+use icegauge_measure::keys::Misses;
+use icegauge_scan::plan::Plan;
+use icegauge_scan::split::Split;
 
-use crate::bind::BoundRule;
+pub(crate) use self::columns::Wishes;
+pub(crate) use self::request::run;
+pub(crate) use self::same_rows::{SameRows, Sameness};
+pub(crate) use self::search::Sides;
+use self::tasks::{Tasks, input};
 use crate::run::Run;
 use crate::{Coordinator, Job};
-use chrono::{DateTime, Utc};
-use icegauge_common::report::RuleReport;
-use icegauge_common::request::Request;
-use icegauge_measure::task::FailedRows;
-use icegauge_scan::plan::Plan;
-use serde::{Deserialize, Serialize};
 
-/// It opens its own tables, and passes its errors through `redact::error`. Changed rows go to `job.live.lock().spools`.
-pub(crate) async fn run(_: &Coordinator, _: &Job, _: &Request, _: DateTime<Utc>) -> Result<Report> {
-    Err(Error::new("not built"))
+/// Some splits of a plan, and the columns by which their rows are compared.
+pub(crate) struct Side {
+    pub plan: Plan,
+    pub splits: Vec<Split>,
+    pub fields: Vec<Field>,
 }
 
-/// A bound `same_rows` rule.
-pub(crate) struct SameRows {
-    pub reads_redacted: bool,
-}
-
-/// What it found.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Sameness {}
-
-impl SameRows {
-    /// The rows that it reads, of any table.
-    pub(crate) fn plans<'a>(&'a self, run: &'a Run) -> Vec<&'a Plan> {
-        vec![&run.plan]
-    }
-
-    /// A hash of all that its answer depends on, if that may be stored.
-    pub(crate) async fn identity(&self, _: &Run) -> Result<Option<u128>> {
-        Ok(None)
-    }
-
-    /// Failed rows go to `job.live.lock().spools`, made by [`FailedRows::batch`].
-    pub(crate) async fn answer(
-        &self,
-        _: &Coordinator,
-        _: &Job,
-        _: &Arc<Run>,
-        _: Option<FailedRows>,
-    ) -> Result<Sameness> {
-        Err(Error::new("not built"))
-    }
-
-    /// Sets the counts, the unit, the examples and the changes. The rule's tolerance then gives the score and the status.
-    pub(crate) fn describe(&self, _: &Run, _: &BoundRule, _: &Sameness, _: &mut RuleReport) {}
+/// The live rows of `new` that no equal row of `old` pairs off. The same sides always give the same positions.
+pub(crate) async fn unpaired(
+    coordinator: &Coordinator,
+    job: &Job,
+    run: &Arc<Run>,
+    old: Side,
+    new: Side,
+) -> Result<Misses> {
+    let operand = |field: &Field| Operand {
+        column: ColumnRef::top_level(field.clone()),
+        converted: None,
+        margin: None,
+        is_redacted: true,
+    };
+    let operands = [&old, &new].map(|side| side.fields.iter().map(operand).collect());
+    let pairing = Pairing { operands, key_columns: new.fields.len(), method: Method::Bags };
+    let inputs = [input(&old.plan, old.splits, Role::Side(OLD)), input(&new.plan, new.splits, Role::Side(NEW))];
+    let [_, added] = Tasks { coordinator, job, run }.meet(&inputs, pairing).await?.findings.compared.unpaired;
+    Ok(added)
 }

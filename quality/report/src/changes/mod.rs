@@ -1,4 +1,19 @@
-//! Drawing a comparison of rows.
+//! Drawing a comparison of rows. `view` puts it into words, and `text` and the template lay those out.
+
+mod text;
+mod view;
+
+use icegauge_common::Result;
+use icegauge_common::changes::RowDiff;
+
+pub use self::text::text;
+use self::view::View;
+use crate::templates;
 
 /// By name.
-pub(crate) const TEMPLATES: &[(&str, &str)] = &[];
+pub(crate) const TEMPLATES: &[(&str, &str)] = &[("changes.html", include_str!("../../templates/changes.html"))];
+
+/// One page that needs nothing else.
+pub fn html(diff: &RowDiff) -> Result<String> {
+    templates::page("changes.html", View::new(diff), None)
+}
