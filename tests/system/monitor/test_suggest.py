@@ -56,6 +56,7 @@ def test_outliers_are_named_and_left_outside_the_limits(lake, planted):
     assert found["range", "age"]["max_failed"] == 2 and 90 < found["range", "age"]["max"] < 400
     assert (found["range", "price"]["min"], found["range", "price"]["max_failed"]) == (0, 1)
     assert "2019" < found["range", "day"]["min"] < "2024" and "max_failed" not in found["range", "delay"]
+    assert -150 < found["range", "delay"]["min"] < -10
     assert found["allowed", "state"] == {"values": sorted(f"S{n}" for n in range(50)), "max_failed": 3}
     assert line(text, "range", "distance").endswith("# CHECK: 1 outlier, as low as -10000")
     assert '"s7 " (2)' in line(text, "allowed", "state") and "\x1b" not in text

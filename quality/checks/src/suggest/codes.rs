@@ -19,7 +19,7 @@ const ROWS_FOR_ONE_CODE: u64 = 100;
 /// A longer value is prose, and no code.
 const MOST_CODE_BYTES: usize = 100;
 /// A value is a stray if every ordinary code is this many times as common.
-const RARITY: u64 = 100;
+const RARITY: u64 = 50;
 const MOST_NAMED: usize = 3;
 
 fn may_be_codes(it: &Profiled) -> Option<u64> {
@@ -47,7 +47,8 @@ pub(super) fn allowed(it: &Profiled, details: &Details) -> Option<Guess> {
     let strays = take_strays(&mut codes, it.values());
     // The share of values that were seen once is the chance that the next is a new one (Good and Turing).
     let seen_once = codes.iter().filter(|(_, count)| *count == 1).count() as u64;
-    if codes.len() as u64 > MOST_CODES || seen_once * 100 > it.values() {
+    let is_open = seen_once * 100 > it.values() || (seen_once > 1 && seen_once * 4 > codes.len() as u64);
+    if codes.len() as u64 > MOST_CODES || is_open {
         return None;
     }
     let outliers = strays.iter().map(|(_, count)| count).sum();
@@ -71,16 +72,16 @@ pub(super) fn allowed(it: &Profiled, details: &Details) -> Option<Guess> {
 /// Takes out what is far rarer than every code, or is a blank or a commoner code in another case or with spaces around
 /// it. The codes come commonest first.
 fn take_strays<'a>(codes: &mut Vec<(&'a str, u64)>, values: u64) -> Vec<(&'a str, u64)> {
-    let total = |codes: &[(&str, u64)]| codes.iter().map(|(_, count)| count).sum::<u64>();
-    let is_cliff = |at: &usize| codes[at - 1].1 / RARITY >= codes[*at].1 && total(&codes[*at..]) <= values / 1000;
-    let cliff = (1..codes.len()).find(is_cliff).unwrap_or(codes.len());
     let plain = |code: &str| code.trim().to_lowercase();
     let is_misspelt = |&(code, count): &(&str, u64)| {
         let is_meant = |&(other, its_count): &(&str, u64)| its_count / 10 >= count && plain(other) == plain(code);
         are_few(count, values) && (code.trim().is_empty() || codes.iter().any(is_meant))
     };
-    let (mut strays, kept): (Vec<_>, Vec<_>) = codes[..cliff].iter().copied().partition(is_misspelt);
-    strays.extend(&codes[cliff..]);
+    let (mut strays, mut kept): (Vec<_>, Vec<_>) = codes.iter().copied().partition(is_misspelt);
+    let rows_from = |at: usize| kept[at..].iter().map(|(_, count)| count).sum::<u64>();
+    let is_cliff = |&at: &usize| kept[at - 1].1 / RARITY >= kept[at].1 && rows_from(at) <= values / 1000;
+    let cliff = (1..kept.len()).find(is_cliff).unwrap_or(kept.len());
+    strays.extend(kept.drain(cliff..));
     *codes = kept;
     strays
 }

@@ -15,7 +15,7 @@ use super::{Details, Guess, LEAST_VALUES, Promise, Step, Subject, Suggestion, co
 /// An estimate of distinct values is within 3%.
 const KEY_SHARE: f64 = 0.95;
 /// So many values are seldom all different by chance.
-const SURE_KEY_VALUES: u64 = 1000;
+const MANY_VALUES: u64 = 1000;
 /// Integers are no key by chance if random ones of their span would have had this many repeats.
 const EXPECTED_REPEATS: f64 = 4.0;
 
@@ -101,10 +101,11 @@ impl Profiled<'_> {
         COUNTER.is_match(&self.column.field().name) || self.key().is_some()
     }
 
+    /// Nulls are often meant, so only less than one in a thousand is taken for a slip.
     fn not_null(&self, is_key: bool) -> Option<Guess> {
         let Figures { count, nulls, .. } = *self.figures;
         let why = format!("no null in {}", counted(count, "value"));
-        ((count >= LEAST_VALUES || is_key) && is_nearly_all(count - nulls, count))
+        ((count >= LEAST_VALUES || is_key) && nulls.saturating_mul(1000) < count)
             .then(|| Guess::new(Promise::NotNull, why))
     }
 
@@ -130,7 +131,7 @@ impl Profiled<'_> {
         let ends = self.figures.min.as_f64().zip(self.figures.max.as_f64());
         let pairs = (values as f64) * (values as f64 - 1.0) / 2.0;
         let is_dense = ends.is_some_and(|(least, most)| pairs / (most - least + 1.0) >= EXPECTED_REPEATS);
-        !(values >= SURE_KEY_VALUES || is_dense || (is_own_id && values >= LEAST_VALUES))
+        !(values >= MANY_VALUES || is_dense || (is_own_id && values >= LEAST_VALUES))
     }
 
     fn about_values(&self, details: &Details) -> Vec<Guess> {
@@ -146,7 +147,7 @@ impl Profiled<'_> {
     }
 }
 
-/// All but less than one in a thousand.
+/// All, or in a column that is not small, all but one in a hundred.
 pub(super) fn is_nearly_all(some: u64, all: u64) -> bool {
-    all.saturating_sub(some).saturating_mul(1000) < all
+    some >= all || (all >= MANY_VALUES && all - some <= all / 100)
 }

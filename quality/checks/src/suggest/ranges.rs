@@ -82,8 +82,9 @@ pub(super) fn range(it: &Profiled, details: &Details) -> Option<Guess> {
     } else {
         let (min, max) = spread.with_headroom(low.as_ref(), high.as_ref())?;
         let max = (!it.is_counter()).then(|| spread.spelled(max));
+        let seen = if least == most { format!("always {least}") } else { format!("{least} to {most}") };
         let room = if max.is_some() { "with room to spare" } else { "and ids grow" };
-        (Promise::Range { min: spread.spelled(min), max }, format!("{least} to {most} today, {room}"))
+        (Promise::Range { min: spread.spelled(min), max }, format!("{seen} today, {room}"))
     };
     let told = |found: &Option<Outliers>, end: &str, value: &str| {
         found.as_ref().map(|found| format!("{}, {end} {value}", counted(found.count, "outlier")))
@@ -194,15 +195,18 @@ impl<'a> Spread<'a> {
         Some(Outliers { count: counts[at], limit: limits[at + 1], edge: limits[at].value() })
     }
 
-    /// Half the span again on each side, rounded outwards. Values that are all on one side of zero stay there.
+    /// Half the span again on each side, rounded outwards, but on the short side of skewed values only that side's
+    /// length again. Values that are all on one side of zero stay there.
     fn with_headroom(&self, below: Option<&Outliers>, above: Option<&Outliers>) -> Option<(Round, Round)> {
         let (low, high) = (below.map_or(self.least, |it| it.edge), above.map_or(self.most, |it| it.edge));
         let size = low.abs().max(high.abs());
         let is_constant = self.it.figures.min == self.it.figures.max || (low == high && size < 1e15);
         // The floor keeps the headroom far above what a double rounds off a 19-digit number.
         let span = if is_constant { size.max(1.0) } else { (high - low).max(size * 1e-6) };
-        let min = self.rounded(low - span / 2.0, span, Side::Low)?;
-        let max = self.rounded(high + span / 2.0, span, Side::High)?;
+        let room = |reach: f64| if is_constant { span } else { span.min(2.0 * reach.max(self.width).max(size * 1e-6)) };
+        let (under, over) = (room(self.bulk.1 - low), room(high - self.bulk.0));
+        let min = self.rounded(low - under / 2.0, under, Side::Low)?;
+        let max = self.rounded(high + over / 2.0, over, Side::High)?;
         let min = if low >= 0.0 && (self.it.is_counter() || min.units < 0.0) { ZERO } else { min };
         let max = if high < 0.0 && max.units > 0.0 { ZERO } else { max };
         Some((below.map_or(min, |it| it.limit), above.map_or(max, |it| it.limit)))
