@@ -1,6 +1,7 @@
 //! A run's dealings with the history of its table.
 
 use chrono::{DateTime, Utc};
+use icegauge_common::commits::Commit;
 use icegauge_common::history::{Redacted, RunSummary, Series};
 use icegauge_common::report::{REPORT_VERSION, Report, Scope, Status, TableInfo};
 use icegauge_common::request::Request;
@@ -9,8 +10,8 @@ use icegauge_scan::plan::Opened;
 use icegauge_table::locate::{is_metadata_name, version_of};
 
 use crate::bind::Redaction;
-use crate::state::run_id;
-use crate::{Coordinator, Job, State, judge, since, trend};
+use crate::state::{KEPT_COMMITS, run_id};
+use crate::{Coordinator, Job, State, explain, judge, since, trend};
 
 /// What a scan has learned of its subject so far. A run that cannot finish is kept with that.
 #[derive(Clone, Default)]
@@ -18,6 +19,8 @@ pub(crate) struct Subject {
     pub table: Option<TableInfo>,
     pub is_older_version: bool,
     pub redacted: Option<Redacted>,
+    /// Those to keep with the run. An older version lacks the latest.
+    pub commits: Option<Vec<Commit>>,
 }
 
 impl Coordinator {
@@ -38,7 +41,9 @@ impl Coordinator {
                 is_older_version |= runs.iter().any(|run| is_later_version(&run.table, &table));
             }
         }
-        job.live.lock().subject = Subject { table: Some(table), is_older_version, redacted: None };
+        let is_kept = self.history_for(request).is_some() && !is_older_version;
+        let commits = is_kept.then(|| explain::latest_commits(opened, KEPT_COMMITS));
+        job.live.lock().subject = Subject { table: Some(table), is_older_version, redacted: None, commits };
         let written_at = DateTime::from_timestamp_millis(opened.table.metadata.last_updated_ms).unwrap_or_default();
         let as_of = request.as_of.clone().or_else(|| is_older_version.then(|| written_at.to_rfc3339()));
         Request { as_of, ..request.clone() }
@@ -46,9 +51,9 @@ impl Coordinator {
 
     pub(crate) async fn keep(&self, request: &Request, job: &Job, report: &Report) -> Result<()> {
         let Some(state) = self.history_for(request) else { return Ok(()) };
-        let (run, mut sources, redacted) = {
+        let (run, mut sources, Subject { redacted, commits, .. }) = {
             let live = job.live.lock();
-            (live.run.clone(), live.sources.clone(), live.subject.redacted.clone())
+            (live.run.clone(), live.sources.clone(), live.subject.clone())
         };
         if sources.is_empty() {
             sources.push((Some(request.table.clone()), report.table.location.clone()));
@@ -67,7 +72,15 @@ impl Coordinator {
             redaction: redacted.as_ref().map(Redacted::id),
             ..RunSummary::new(id, report)
         };
-        state.keep_run(summary, report, &redacted.unwrap_or_default()).await
+        let keep_commits = async {
+            if let Some(commits) = &commits
+                && let Err(error) = state.keep_commits(&report.table.location, commits).await
+            {
+                tracing::warn!(%error, "the table's commits could not be kept");
+            }
+        };
+        let redacted = redacted.unwrap_or_default();
+        tokio::join!(state.keep_run(summary, report, &redacted), keep_commits).0
     }
 
     /// A scan that ends in an error is a run too, so that the run before it does not pass for the present.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use icegauge_common::{Result, location};
 use icegauge_storage::{Access, Storage};
 
-pub(crate) use self::history::run_id;
+pub(crate) use self::history::{KEPT_COMMITS, run_id};
 pub use self::history::{Redactions, table_key};
 pub use self::lock::{Holder, Lock};
 pub use self::record::RECORD_VERSION;

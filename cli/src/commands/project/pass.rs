@@ -3,7 +3,7 @@
 use chrono::Utc;
 use futures::{StreamExt, stream};
 use icegauge_common::history::RunSummary;
-use icegauge_common::report::Severity;
+use icegauge_common::report::{Report, Severity, Status};
 use icegauge_common::request::Request;
 use icegauge_common::{Error, Result};
 use icegauge_monitor::project::Table;
@@ -12,7 +12,6 @@ use icegauge_report::inert;
 use icegauge_session::{Catalogs, Session};
 
 use super::scores::{Matched, Outcome, Scores};
-use crate::reporting::explain_errors;
 use crate::run::RunOptions;
 
 /// Scans go one at a time, so that each has the whole budget.
@@ -73,7 +72,8 @@ impl Pass<'_> {
     async fn scan(&self, session: &Session, table: &Table) -> Done {
         let (started_at, request) = (Utc::now(), table.request_with_rules());
         let scanned = session.run(&self.run.applied_to(Request { dry_run: self.dry_run, ..request.clone() })).await;
-        let report = scanned.map(|it| it.report).inspect(explain_errors);
+        let report = scanned.map(|it| it.report);
+        report.iter().flat_map(causes_of_error).for_each(|error| complain(table, &error));
         let kept = match self.monitor {
             Some(monitor) => monitor.scanned(table, &request, started_at, report.as_ref().ok()).await,
             None => Ok(()),
@@ -88,6 +88,12 @@ impl Pass<'_> {
     fn shows_report(&self, run: &RunSummary) -> bool {
         self.wants_reports || !run.findings.is_empty()
     }
+}
+
+fn causes_of_error(report: &Report) -> impl Iterator<Item = Error> {
+    let rules = report.rules.iter().filter(|rule| rule.status == Status::Error);
+    let of_rules = rules.map(|rule| format!("rule {}: {}", rule.name, rule.message.as_deref().unwrap_or_default()));
+    report.reason.clone().filter(|_| report.status == Status::Error).into_iter().chain(of_rules).map(Error::new)
 }
 
 fn complain(table: &Table, error: &Error) {

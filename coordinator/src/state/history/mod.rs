@@ -4,10 +4,12 @@
 //! - `recent`: the latest runs of each series, under `series/`. It is all that keeping a run reads, so that costs the
 //!   same however long the history is.
 //! - `redactions`: what earlier runs may no longer show, under `redacted/`.
+//! - `commits`: the table's latest commits, under `commits/`.
 //! - `retention`: deleting old runs.
 //!
 //! Runs are given oldest first. Those that are given to be shown have passed through the table's redactions.
 
+mod commits;
 mod days;
 #[cfg(test)]
 mod pinned;
@@ -27,6 +29,7 @@ use icegauge_common::report::{Report, Scope};
 use icegauge_common::{Error, Result};
 use tokio::sync::Mutex;
 
+pub(crate) use self::commits::KEPT_COMMITS;
 use self::recent::{Group, TREND};
 pub use self::redactions::Redactions;
 use self::redactions::other_keys;

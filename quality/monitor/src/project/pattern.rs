@@ -3,6 +3,7 @@
 use icegauge_catalog::{Catalogs, Listed};
 use icegauge_common::location::{self, Location};
 use icegauge_common::{Context, Error, Result};
+use icegauge_table::files::names_files;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -25,7 +26,7 @@ impl Pattern {
     pub fn parse(typed: &str, exclude: &[String], folder: &str) -> Result<Option<Self>> {
         let Some((fixed, _)) = typed.split_once('*') else { return Ok(None) };
         let is_folder = typed.contains('/') || !fixed.contains('.');
-        if is_folder && [".parquet", ".orc", ".avro", ".csv", ".jsonl"].iter().any(|ending| typed.ends_with(ending)) {
+        if is_folder && names_files(typed) {
             return Ok(None);
         }
         let (start, rest) = typed.split_at(fixed.rfind(if is_folder { '/' } else { '.' }).map_or(0, |at| at + 1));
