@@ -1,6 +1,8 @@
-//! The snapshot that `--since` means.
+//! The snapshot that `--since` means, and the rows that arrived after it.
 
-use std::collections::HashSet;
+mod rewritten;
+
+use std::collections::{HashMap, HashSet};
 
 use icegauge_common::history::{RunSummary, short_hash};
 use icegauge_common::report::{Scope, Severity, Status};
@@ -56,19 +58,28 @@ pub(crate) async fn snapshot(
 
 /// The rows of the plan that arrived after the snapshot.
 pub(crate) async fn arrivals(
-    _: &Coordinator,
-    _: &Job,
-    _: &Request,
-    _: &Redaction,
+    coordinator: &Coordinator,
+    job: &Job,
+    request: &Request,
+    redaction: &Redaction,
     plan: Plan,
     snapshot: Option<i64>,
 ) -> Result<Plan> {
-    plan.since(snapshot).await
+    let run = Run::new(request.clone(), chrono::Utc::now(), plan, redaction.clone(), Bound::default());
+    rows_after(coordinator, job, &run, snapshot).await
 }
 
 /// The rows of the run's snapshot that arrived after another, or all of them.
-pub(crate) async fn rows_after(_: &Coordinator, _: &Job, run: &Run, snapshot: Option<i64>) -> Result<Plan> {
-    run.plan.whole().since(snapshot).await
+pub(crate) async fn rows_after(coordinator: &Coordinator, job: &Job, run: &Run, snapshot: Option<i64>) -> Result<Plan> {
+    let plan = run.plan.whole().since(snapshot).await?;
+    let new_rows = async {
+        match plan.rewritten().await? {
+            Some(files) if !run.request.dry_run => rewritten::new_rows(coordinator, job, run, files).await,
+            _ => Ok(HashMap::new()),
+        }
+    };
+    let new_rows = new_rows.await.context(|| "--since cannot compare the files that were rewritten")?;
+    plan.with_new_rows(new_rows)
 }
 
 /// The snapshot of the last run after which no row of this lineage was left unjudged. So a run counts only if it

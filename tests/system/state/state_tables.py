@@ -65,14 +65,18 @@ class Lake:
         self.table.append(data, **options)
         return self.table.snapshots()[-1].snapshot_id
 
+    def rewrite(self, condition, data):
+        """Replaces the files that match with one commit, as a copy-on-write MERGE does."""
+        with self.table.transaction() as transaction, transaction.update_snapshot().overwrite() as overwrite:
+            for task in self.table.scan(condition).plan_files():
+                overwrite.delete_data_file(task.file)
+            for file in _dataframe_to_data_files(self.table.metadata, data, self.table.io, uuid.uuid4()):
+                overwrite.append_data_file(file)
+        return self.table.snapshots()[-1].snapshot_id
+
     def compact(self, condition):
         """PyIceberg has no compaction, so this overwrites the files with their rows and relabels the commit."""
-        files = self.table.scan(condition)
-        with self.table.transaction() as transaction, transaction.update_snapshot().overwrite() as overwrite:
-            for task in files.plan_files():
-                overwrite.delete_data_file(task.file)
-            for file in _dataframe_to_data_files(self.table.metadata, files.to_arrow(), self.table.io, uuid.uuid4()):
-                overwrite.append_data_file(file)
+        self.rewrite(condition, self.table.scan(condition).to_arrow())
         path = Path(self.table.metadata_location)
         metadata = json.loads(path.read_text())
         metadata["snapshots"][-1]["summary"]["operation"] = "replace"

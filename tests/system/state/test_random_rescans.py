@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from state_tables import assert_same, run, scan
+from state_tables import assert_same, scan
 
 TOOLS = Path(os.environ.get("ICEGAUGE_TOOLS", Path.home() / ".cache/icegauge/tools"))
 FIRST = int(os.environ.get("ICEGAUGE_FIRST_SEED", "1"))
@@ -62,8 +62,8 @@ def test_since_the_parent_gives_what_a_commit_brought(histories, seed):
         args = ["--snapshot", snapshot["snapshot-id"], "--since", snapshot["parent-snapshot-id"], "--no-profile"]
         added = int(summary.get("added-records", 0))
         if summary["operation"] == "overwrite" and added and "deleted-data-files" in summary:
-            done = run(version, *args)
-            assert done.returncode == 2 and "cannot be told" in done.stderr
+            # These histories copy a file only to delete rows from it.
+            assert scan(version, *args)["rows"] == 0
         elif summary["operation"] == "overwrite":
             # An upsert may delete some of its own rows by position.
             assert added - int(summary.get("added-position-deletes", 0)) <= scan(version, *args)["rows"] <= added

@@ -43,7 +43,7 @@ def test_compaction_is_not_arrival(lake):
 
     lake.append(rows(range(40, 50)))
     lake.compact("day = 'mon'")
-    assert "cannot be told" in refusal(lake, "--since", since)
+    assert ids(lake, "--since", since) == (30, 20, 49)
     assert ids(lake, "--since", since, "--where", "day = 'tue'") == (20, 20, 39)
     lake.table.delete("day = 'mon'")
     assert ids(lake, "--since", since) == (20, 20, 39)
@@ -61,10 +61,10 @@ def test_what_cannot_be_known_is_refused(lake):
     assert "expired" in refusal(lake, "--since", "last-passed", "--state", lake.state)
 
 
-def test_an_overwrite_that_may_carry_earlier_rows_is_refused(lake):
+def test_a_copy_on_write_delete_brings_no_rows(lake):
     since = lake.append(rows(range(10)))
     lake.table.delete("id = 3")
-    assert "cannot be told" in refusal(lake, "--since", since)
+    assert ids(lake, "--since", since) == (0, None, None)
 
 
 def test_keys_are_compared_with_the_whole_table(lake):

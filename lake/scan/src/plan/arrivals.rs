@@ -42,7 +42,12 @@ struct File {
     partition: PartitionId,
     records: u64,
     listed_in: Arc<ManifestFile>,
+    /// Known once it has been removed.
+    age: Age,
 }
+
+/// By their paths.
+type Files = HashMap<String, File>;
 
 /// Files that one commit added, and those that it removed from which their rows may come.
 #[derive(Default)]
@@ -66,13 +71,13 @@ impl Arrivals {
         let (mut before, delete_manifests) = first.map(|(_, data, deletes)| (data, deletes)).unwrap_or_default();
         let earlier_manifests = before.iter().map(|file| file.path.clone()).collect();
         let mut arrivals = Self { earlier_manifests, delete_manifests, ..Self::default() };
+        let mut vacated = Files::new();
         while let Some((commit, after, _)) = lists.try_next().await? {
             let (mut removed, mut added) =
                 futures::try_join!(files_of(table, &before, &after), files_of(table, &after, &before))?;
             // These only moved from one manifest to another.
             added.retain(|path, _| removed.remove(path).is_none());
-            let intent = Intent::of(&commit);
-            rewrites(intent, removed, added).for_each(|rewrite| arrivals.apply(intent, rewrite));
+            vacated = arrivals.follow(&commit, removed, added, vacated);
             before = after;
         }
         Ok(arrivals)
@@ -95,22 +100,32 @@ impl Arrivals {
         self.files.values().filter(|(age, _)| *age == Age::Arrived).fold(0, |sum, (_, rows)| sum.saturating_add(*rows))
     }
 
-    fn apply(&mut self, intent: Intent, Rewrite { removed, added }: Rewrite) {
-        let ages: Vec<Age> = removed.iter().map(|(path, _)| self.age_of(path)).collect();
-        let all_are = |age: Age| ages.iter().all(|other| *other == age);
-        let age = match intent {
-            Intent::Reload => Age::Arrived,
-            _ if all_are(Age::Arrived) => Age::Arrived,
-            Intent::Keep if all_are(Age::Earlier) => Age::Earlier,
-            Intent::Keep | Intent::Change => Age::Mixed,
-        };
-        for ((path, file), was) in removed.into_iter().zip(ages) {
-            self.files.remove(&path);
-            if was == Age::Earlier && age == Age::Mixed && !added.is_empty() {
-                self.sources.insert(path, file.listed_in);
-            }
+    /// Takes in one commit. `vacated` are the files that have lost earlier rows since the last append: PyIceberg
+    /// commits an overwrite as a delete and then an append, which may bring those rows back. Gives them for the next.
+    fn follow(&mut self, commit: &Snapshot, mut removed: Files, added: Files, mut vacated: Files) -> Files {
+        for (path, file) in &mut removed {
+            file.age = self.files.remove(path).map_or(Age::Earlier, |(age, _)| age);
         }
-        self.files.extend(added.into_iter().map(|(path, file)| (path, (age, file.records))));
+        let (intent, is_append) = (Intent::of(commit), removed.is_empty());
+        let may_delete = !is_append && commit.operation() != Some("replace");
+        if is_append && intent == Intent::Change {
+            removed = std::mem::take(&mut vacated);
+        }
+        for Rewrite { removed, added } in rewrites(intent, removed, added) {
+            let age = intent.age_after(&removed);
+            let has_mixed = age == Age::Mixed && !added.is_empty();
+            let has_lost_rows = added.is_empty() || (has_mixed && intent == Intent::Change);
+            for (path, file) in removed {
+                if has_mixed && file.age == Age::Earlier {
+                    self.sources.insert(path.clone(), file.listed_in.clone());
+                }
+                if has_lost_rows && may_delete && file.age != Age::Arrived {
+                    vacated.insert(path, file);
+                }
+            }
+            self.files.extend(added.into_iter().map(|(path, file)| (path, (age, file.records))));
+        }
+        vacated
     }
 }
 
@@ -133,15 +148,22 @@ impl Intent {
             _ => Self::Change,
         }
     }
+
+    /// The age of the files that take the place of these.
+    fn age_after(self, removed: &[(String, File)]) -> Age {
+        let all_are = |age: Age| removed.iter().all(|(_, file)| file.age == age);
+        match self {
+            Self::Reload => Age::Arrived,
+            _ if all_are(Age::Arrived) => Age::Arrived,
+            Self::Keep if all_are(Age::Earlier) => Age::Earlier,
+            Self::Keep | Self::Change => Age::Mixed,
+        }
+    }
 }
 
 /// A row that does not change stays in its partition, so each is a rewrite of its own, unless the rows of some
 /// partition may come from another.
-fn rewrites(
-    intent: Intent,
-    removed: HashMap<String, File>,
-    added: HashMap<String, File>,
-) -> impl Iterator<Item = Rewrite> {
+fn rewrites(intent: Intent, removed: Files, added: Files) -> impl Iterator<Item = Rewrite> {
     let specs: HashSet<i32> = removed.values().chain(added.values()).map(|file| file.spec_id).collect();
     let emptied: HashSet<PartitionId> = removed.values().map(|file| file.partition).collect();
     let comes_from_elsewhere = intent == Intent::Keep && added.values().any(|file| !emptied.contains(&file.partition));
@@ -176,7 +198,7 @@ fn commits(table: &Opened, since: i64) -> Result<Vec<Snapshot>> {
 }
 
 /// The live files of the manifests that `list` has and `other` has not.
-async fn files_of(table: &Arc<Opened>, list: &[ManifestFile], other: &[ManifestFile]) -> Result<HashMap<String, File>> {
+async fn files_of(table: &Arc<Opened>, list: &[ManifestFile], other: &[ManifestFile]) -> Result<Files> {
     let shared: HashSet<&String> = other.iter().map(|file| &file.path).collect();
     let own: Vec<ManifestFile> = list.iter().filter(|file| !shared.contains(&file.path)).cloned().collect();
     let read = |file: ManifestFile| {
@@ -188,7 +210,8 @@ async fn files_of(table: &Arc<Opened>, list: &[ManifestFile], other: &[ManifestF
     while let Some((listed_in, Manifest { spec_id, entries, .. })) = manifests.try_next().await? {
         for entry in entries {
             let partition = partition_id(&table.table.metadata.specs[&spec_id], &entry.partition);
-            files.insert(entry.path, File { spec_id, partition, records: entry.records, listed_in: listed_in.clone() });
+            let (records, listed_in) = (entry.records, listed_in.clone());
+            files.insert(entry.path, File { spec_id, partition, records, listed_in, age: Age::Mixed });
         }
     }
     Ok(files)
