@@ -243,7 +243,7 @@ final class Commits {
     StructType type = table.schema().asStruct();
     return files.stream()
         .flatMap(file -> file.rows().stream())
-        .map(row -> Rows.project(type, row))
+        .map(row -> ledger.carried(row, Rows.project(type, row)))
         .toList();
   }
 
@@ -264,6 +264,45 @@ final class Commits {
         overwrite.addFile(writers.data(format, data));
       }
       commit(overwrite);
+    }
+  }
+
+  /** A copy-on-write MERGE. It changes one value in a few rows, drops some and repeats others. */
+  void merge(FileFormat format) throws IOException {
+    List<Ledger.Live> files = rewritable(2);
+    List<Record> rows = new ArrayList<>(liveRows(files));
+    if (rows.isEmpty()) {
+      return;
+    }
+    StructType type = table.schema().asStruct();
+    for (int edit = 0; edit < 6 && !rows.isEmpty(); edit++) {
+      int place = dice.nextInt(rows.size());
+      Record copy = Rows.project(type, rows.get(place));
+      switch (dice.nextInt(4)) {
+        case 0 -> rows.remove(place);
+        case 1 -> rows.add(dice.nextInt(rows.size()), copy);
+        default -> {
+          int column = dice.nextInt(type.fields().size());
+          copy.set(column, dice.pick(rows).get(column));
+          if (!Digests.text(type, copy).equals(Digests.text(type, rows.get(place)))) {
+            rows.set(place, copy);
+          }
+        }
+      }
+    }
+    OverwriteFiles overwrite = table.newOverwrite();
+    files.forEach(file -> overwrite.deleteFile(file.file()));
+    for (Ledger.Data data : writers.split(rows)) {
+      overwrite.addFile(writers.data(format, data));
+    }
+    commit(overwrite);
+  }
+
+  /** New rows that equal live ones, as a load that ran twice leaves. */
+  void appendCopies(FileFormat format) throws IOException {
+    List<Record> rows = dice.some(liveRows(rewritable(1)), 5);
+    if (!rows.isEmpty()) {
+      appendRows(format, rows.stream().map(row -> Rows.project(row.struct(), row)).toList());
     }
   }
 

@@ -62,7 +62,8 @@ final class Digests {
     return crc.getValue();
   }
 
-  private static String text(Type type, Object value) {
+  /** A value with every bit of it, and the ids of its members. */
+  static String text(Type type, Object value) {
     if (value == null) {
       return "~";
     }

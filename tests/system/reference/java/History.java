@@ -39,12 +39,28 @@ final class History {
     formats = dice.oneIn(4) ? List.of(dice.pick(FORMATS)) : FORMATS;
   }
 
-  static void write(Path folder, long seed) throws IOException {
-    Dice dice = new Dice(seed);
+  private static History begin(Path folder, Dice dice) throws IOException {
     History history =
         new History(
             new LocalIO(dice.oneOf("", "file:", "file://") + folder, folder.toString()), dice);
     history.run();
+    return history;
+  }
+
+  /** The seed's history, and after it some commits that leave new and earlier rows in one file. */
+  static void writeChanges(Path folder, long seed) throws IOException {
+    History history = begin(folder, new Dice(seed));
+    history.mix();
+    history.end();
+    Oracle oracle = new Oracle(history.commits);
+    new Changes(history.commits, oracle).write(folder.resolve("changes.json"));
+    System.out.println("seed " + seed + ": " + oracle);
+  }
+
+  static void write(Path folder, long seed) throws IOException {
+    Dice dice = new Dice(seed);
+    History history = begin(folder, dice);
+    history.end();
     Oracle oracle = new Oracle(history.commits);
     Cases cases = new Cases(history.table, oracle::read).withFilters(dice, 5);
     java.nio.file.Files.writeString(folder.resolve("expected.json"), cases.toJson());
@@ -72,6 +88,22 @@ final class History {
         default -> deleteRows(dice.pick(formats));
       }
     }
+  }
+
+  private void mix() throws IOException {
+    commits.useBranch(SnapshotRef.MAIN_BRANCH);
+    for (int step = 0; step < 3; step++) {
+      FileFormat format = dice.pick(formats);
+      switch (step == 0 ? 0 : dice.nextInt(4)) {
+        case 0 -> commits.merge(format);
+        case 1 -> commits.appendCopies(format);
+        case 2 -> deleteRows(format);
+        default -> commits.compact(format, List.of());
+      }
+    }
+  }
+
+  private void end() {
     if (dice.oneIn(4)) {
       evolution.dropPartitionSource();
     }

@@ -6,6 +6,7 @@ import java.util.Comparator;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.HexFormat;
+import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -64,6 +65,7 @@ final class Ledger {
   private final Map<String, Map<String, Set<Long>>> positions = new HashMap<>();
   private final Map<String, Equality> equalities = new HashMap<>();
   private final Map<Long, List<Live>> snapshots = new HashMap<>();
+  private final Map<Record, Record> origins = new IdentityHashMap<>();
 
   Ledger(Table table) {
     this.table = table;
@@ -81,6 +83,17 @@ final class Ledger {
       values.add(value == null ? null : value.toString());
     }
     return new Partition(spec.specId(), values);
+  }
+
+  /** Notes that a rewrite carries a row along as this copy. */
+  Record carried(Record row, Record copy) {
+    origins.put(copy, origin(row));
+    return copy;
+  }
+
+  /** The object as which a row was first written. */
+  Record origin(Record row) {
+    return origins.getOrDefault(row, row);
   }
 
   void addData(DataFile file, Data content) {

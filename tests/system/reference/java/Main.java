@@ -12,6 +12,7 @@ public final class Main {
   private static final String USAGE =
       """
 histories FOLDER FIRST COUNT    write a table for each seed, as FOLDER/SEED with expected.json
+changes FOLDER FIRST COUNT      the same with some merges more, and changes.json
 fixtures FOLDER                 replace the fixture tables in FOLDER
 read METADATA_FILE [FROM=TO]    print the figures at every snapshot; paths under FROM lie at TO
 zones FOLDER [ZONE...]          write ORC files in these time zones or in all, and print their rows
@@ -21,10 +22,15 @@ zones FOLDER [ZONE...]          write ORC files in these time zones or in all, a
 
   public static void main(String[] args) throws IOException {
     switch (args.length < 2 ? "" : args[0]) {
-      case "histories" -> {
+      case "histories", "changes" -> {
         long first = Long.parseLong(args[2]);
         for (long seed = first; seed < first + Long.parseLong(args[3]); seed++) {
-          History.write(Path.of(args[1], Long.toString(seed)).toAbsolutePath(), seed);
+          Path folder = Path.of(args[1], Long.toString(seed)).toAbsolutePath();
+          if (args[0].equals("changes")) {
+            History.writeChanges(folder, seed);
+          } else {
+            History.write(folder, seed);
+          }
         }
       }
       case "fixtures" -> Fixtures.write(Path.of(args[1]).toAbsolutePath());
