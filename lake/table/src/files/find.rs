@@ -3,7 +3,7 @@
 use futures::{StreamExt, TryStreamExt, stream};
 use glob::Pattern;
 use icegauge_common::location::{self, Location};
-use icegauge_common::{Error, Result};
+use icegauge_common::{Error, ErrorKind, Result};
 use icegauge_storage::Storage;
 
 use super::name::{is_glob, is_hidden, names_files};
@@ -48,14 +48,25 @@ pub async fn find(storage: &Storage, location: &str) -> Result<Found> {
     if locate::is_metadata_name(location::split(location).1) {
         return locate::current(storage, location).await.map(Found::Iceberg);
     }
-    let is_named_as_data = names_files(location);
-    if is_named_as_data && let Some(file) = one_file(storage, location).await? {
-        return Ok(Found::Files(file));
+    if !names_files(location) {
+        return folder_or_glob(storage, location).await;
     }
+    match one_file(storage, location).await {
+        Ok(Some(file)) => Ok(Found::Files(file)),
+        Ok(None) => folder_or_glob(storage, location).await,
+        Err(error) if error.kind == ErrorKind::Transient => Err(error),
+        // Credentials for a folder, such as `out.parquet/`, need not cover the folder's own name.
+        Err(error) => {
+            folder_or_glob(storage, location).await.map_err(|other| if is_glob(location) { other } else { error })
+        }
+    }
+}
+
+async fn folder_or_glob(storage: &Storage, location: &str) -> Result<Found> {
     if let Some(current) = locate::in_folder(storage, location).await? {
         return Ok(Found::Iceberg(current));
     }
-    // Credentials for a folder need not cover the folder's own name.
+    let is_named_as_data = names_files(location);
     if !is_named_as_data && let Ok(Some(file)) = one_file(storage, location).await {
         return Ok(Found::Files(file));
     }

@@ -3,12 +3,13 @@
 use std::io::{self, Read};
 
 use bytes::{Buf, Bytes};
-use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryFutureExt};
 use icegauge_common::{Error, Result};
 use icegauge_storage::File;
 use icegauge_table::files::Compression;
 use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
 
 use crate::guard::task_error;
 
@@ -28,18 +29,23 @@ pub(super) fn read(file: &File, size: u64, compression: Option<Compression>) -> 
     let stored = stream::iter((0..size).step_by(PLAIN_BYTES as usize)).map(fetch).buffered(FETCHED_AHEAD).boxed();
     let Some(compression) = compression.filter(|_| size > 0) else { return stored };
     let stored = Blocking { pieces: stored, piece: Bytes::new(), runtime: Handle::current() };
-    let decoder: Decoder = match compression {
-        Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stored)),
-        Compression::Zstd => match zstd::Decoder::new(stored) {
-            Ok(decoder) => Box::new(decoder),
-            Err(error) => return stream::iter([Err(error.into())]).boxed(),
-        },
+    let next = |decoder| async { spawn_blocking(|| next_piece(decoder)).await.map_err(task_error)? };
+    let start = async move {
+        // A decoder may read its header as it is made.
+        let decoder = spawn_blocking(move || decoder(stored, compression)).await.map_err(task_error)??;
+        Result::<_>::Ok(stream::try_unfold(decoder, next))
     };
-    let next = |decoder| async { tokio::task::spawn_blocking(|| next_piece(decoder)).await.map_err(task_error)? };
-    stream::try_unfold(decoder, next).boxed()
+    start.try_flatten_stream().boxed()
 }
 
 type Decoder = Box<dyn Read + Send>;
+
+fn decoder(stored: Blocking, compression: Compression) -> Result<Decoder> {
+    Ok(match compression {
+        Compression::Gzip => Box::new(flate2::read::MultiGzDecoder::new(stored)),
+        Compression::Zstd => Box::new(zstd::Decoder::new(stored)?),
+    })
+}
 
 fn next_piece(mut decoder: Decoder) -> Result<Option<(Bytes, Decoder)>> {
     let mut piece = Vec::with_capacity(DECOMPRESSED_BYTES as usize);
