@@ -32,10 +32,13 @@ impl<'a> ColumnIndex<'a> {
 
     /// An exact spelling wins over one that differs in case, and then a top-level name over a dotted path.
     pub fn find(&self, name: &ColumnName) -> Result<Column<'a>> {
+        if let ColumnName::Expression(_) = name {
+            return Err(Error::new("it takes the name of a column here, and no `expr`"));
+        }
         let candidates = self.named(&name.to_string());
         for fold in [str::to_owned, str::to_lowercase] {
             let matches = |column: &&Column| match name {
-                ColumnName::Text(text) => fold(&column.name()) == fold(text),
+                ColumnName::Text(text) | ColumnName::Expression(text) => fold(&column.name()) == fold(text),
                 ColumnName::Parts(parts) => column.0.iter().map(|f| fold(&f.name)).eq(parts.iter().map(|p| fold(p))),
             };
             let mut found: Vec<&Column> = candidates.iter().filter(matches).collect();

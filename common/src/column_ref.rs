@@ -2,15 +2,21 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::filter::Sql;
 use crate::schema::{Column, Field, FieldId, Type};
 
-/// A field at any depth.
+/// No field of a table has it.
+const COMPUTED_ID: FieldId = -2;
+
+/// A field at any depth, or a value that is computed from some.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ColumnRef {
     /// The top-level field, less the struct members that do not lead to this one.
     pub root: Field,
     /// The ids from below `root` down to the field.
     pub path: Vec<FieldId>,
+    /// With this, `root` only names the result and gives its type.
+    pub computed: Option<Box<Sql>>,
 }
 
 impl ColumnRef {
@@ -26,11 +32,20 @@ impl ColumnRef {
             };
             Field { ty, name: field.name.clone(), initial_default: field.initial_default.clone(), ..*field }
         }
-        Self { root: pruned(&column.0), path: column.ids()[1..].to_vec() }
+        Self { root: pruned(&column.0), path: column.ids()[1..].to_vec(), computed: None }
     }
 
     pub fn top_level(root: Field) -> Self {
-        Self { root, path: Vec::new() }
+        Self { root, path: Vec::new(), computed: None }
+    }
+
+    pub fn computed(sql: Sql, ty: Type) -> Self {
+        Self { root: Field::optional(COMPUTED_ID, &sql.text, ty), path: Vec::new(), computed: Some(Box::new(sql)) }
+    }
+
+    /// The top-level fields that must be read for it.
+    pub fn roots(&self) -> &[Field] {
+        self.computed.as_ref().map_or(std::slice::from_ref(&self.root), |sql| &sql.columns)
     }
 
     pub fn column(&self) -> Column<'_> {

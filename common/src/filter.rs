@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::schema::Field;
 use crate::value::Value;
 
-/// A boolean SQL expression that has been checked against the schema.
+/// A SQL expression that has been checked against the schema.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sql {
     pub text: String,

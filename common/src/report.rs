@@ -295,6 +295,9 @@ pub struct RuleReport {
     /// Of a failed rule: a condition that selects the rows that miss.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
+    /// Whether `sql` lists values that were met among the rows.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sql_is_data: bool,
     /// The score that it needs, unless it has `max_failed` or `expected`.
     pub threshold: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]

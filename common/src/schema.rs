@@ -78,6 +78,8 @@ pub enum ColumnName {
     /// A top-level name, or else a dotted path.
     Text(String),
     Parts(Vec<String>),
+    /// SQL that gives a value for each row, in the place of a column.
+    Expression(String),
 }
 
 /// A field at any depth, with the fields above it, outermost first.
@@ -271,7 +273,7 @@ impl Schema {
 impl Display for ColumnName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Text(text) => f.write_str(text),
+            Self::Text(text) | Self::Expression(text) => f.write_str(text),
             Self::Parts(parts) => f.write_str(&parts.join(".")),
         }
     }

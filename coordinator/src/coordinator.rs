@@ -19,7 +19,7 @@ use crate::bind::{self, Redaction};
 use crate::planning;
 use crate::run::Run;
 use crate::scheduler::Scheduler;
-use crate::{Job, State, compare, execute, explain, judge, past, redact, since, trend};
+use crate::{Job, State, compare, execute, explain, judge, past, redact, selection, since, trend};
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -94,12 +94,12 @@ impl Coordinator {
         };
         let bound = bind::bind(self, job, request, rules, &plan, &redaction, now).await?;
         let since = since::snapshot(self.state.as_ref(), job, request, &bound, &plan.table).await?;
-        let plan = since::arrivals(self, job, request, &redaction, plan, since).await?;
         let mut run = Run::new(request.clone(), now, plan, redaction, bound);
+        run.plan = since::rows_after(self, job, &run, since).await?;
         run.bound.trends = trend::recall(self, job, &run, since).await?;
         let run = Arc::new(run);
         job.live.lock().run = Some(run.clone());
-        let answers = match request.sql.clone() {
+        let (mut report, errors) = match request.sql.clone() {
             Some(sql) => {
                 let statement = Statement::Sql(sql);
                 let query = Query {
@@ -115,17 +115,15 @@ impl Coordinator {
                 let rows = execute::query(job, &run, query).await;
                 let rows = rows.map_err(|error| run.redaction.explain(error, &run.plan.table.schema))?;
                 job.live.lock().spools.push(rows);
-                Default::default()
+                judge::draft(&run, &Default::default())
             }
-            None if request.dry_run => Default::default(),
+            None if request.dry_run => judge::draft(&run, &Default::default()),
             None => execute::scan(self, job, &run).await?,
         };
-        let (mut report, errors) = judge::draft(&run, &answers);
-        job.live.lock().marking.settle(&report.rules);
-
         if request.explain {
             explain::add_causes(self, job, &run, &mut report).await?;
         }
+        selection::add_conditions(&run, &mut report);
         report.work = Work { files_pruned: report.work.files_pruned, ..run.totals.lock().work() };
         Ok(redact::report(&run, report, errors))
     }
@@ -153,12 +151,6 @@ impl Coordinator {
         self.open(&request.table, &request.base, &selector, None, request, job).await
     }
 
-    /// The present state of a table that a rule names. A relative path starts at the rules file.
-    pub(crate) async fn open_other(&self, name: &str, request: &Request, job: &Job) -> Result<Opened> {
-        let beside_rules = request.rules_file.as_deref().map(|file| icegauge_common::location::split(file).0);
-        self.open(name, beside_rules.unwrap_or(&request.base), &Selector::Current, None, request, job).await
-    }
-
     /// `read_as` gives the columns of a text file their types.
     pub(crate) async fn open(
         &self,
@@ -173,8 +165,11 @@ impl Coordinator {
         job.admit(&source)?;
         let key = source.name.clone().unwrap_or_else(|| source.location.clone());
         let (pinned, files) = (job.pins().remove(&key), FileOptions { csv: &request.csv, read_as });
+        let opened = Opened::with_options(source, pinned, self.allowed.clone(), &request.maps, selector, files).await;
+        // It is not yet known which columns are redacted, and an error may name a folder such as `email=x`.
+        let may_redact = request.no_values || !request.redact.is_empty() || request.rules.is_some();
         let mut table =
-            Opened::with_options(source, pinned, self.allowed.clone(), &request.maps, selector, files).await?;
+            opened.map_err(|error| if may_redact { Opened::without_folder_values(error) } else { error })?;
         table.memory = self.scheduler.memory().clone();
         let table = table.recorded_by(self.state.is_some().then(|| job.live.lock().footprint.clone()));
         let table = table.found_by(job.finder(self.caching(request)));

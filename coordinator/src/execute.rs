@@ -10,21 +10,21 @@ use icegauge_common::encoding::fingerprint;
 use icegauge_common::{Context, Error, ErrorKind, Result};
 use icegauge_measure::measurement::{Kind, Measurement, Test};
 use icegauge_measure::partial::{Partial, State};
-use icegauge_measure::task::{FailedRows, Query, Scan, Task, Work};
+use icegauge_measure::task::{FailedRows, Query, Reference, Scan, Task, Work};
 use icegauge_profile::Exactness;
 use icegauge_scan::memory::Reservation;
 use icegauge_scan::plan::{Plan, Splits, pack};
 use icegauge_scan::split::Split;
 
 use crate::bind::Need;
-use crate::judge::{self, Answer, Answers};
+use crate::judge::{self, Answer, Answers, Draft};
 use crate::keys::KeyCheck;
 use crate::marking::Marking;
 use crate::run::{FACTS, Indices, Reason, Run, SparsePartial};
 use crate::scheduler::{Done, Traffic};
 use crate::spool::{Spool, SpoolWriter};
 use crate::state::reuse::{Reuse, Unread};
-use crate::{Coordinator, Job, anomalies, waves};
+use crate::{Coordinator, Job, anomalies, examples, waves};
 
 /// Tasks that wait for a worker hold only their splits. There are enough for any number of workers to join.
 const TASKS_AHEAD: usize = 8192;
@@ -43,8 +43,8 @@ struct Tasks<'a> {
     merged: Reservation,
 }
 
-/// Makes the measurements of the one pass, and answers the rules that need more.
-pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -> Result<Answers> {
+/// Makes the measurements of the one pass, answers the rules that need more, and gives the report before redaction.
+pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -> Result<Draft> {
     if let Some(wanted) = failed_rows(run, Vec::new()) {
         // With no failed row, their file still has its columns.
         let mut empty = SpoolWriter::default();
@@ -63,10 +63,7 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
     let merged = coordinator.scheduler.memory().reservation("the profiles and the groups of `per`");
     let tasks = Tasks { coordinator, job, run, reuse, memory, merged };
     let whole_table = |need: &Need| matches!(need, Need::Keys(..) | Need::Question(_) | Need::SameRows(_));
-    let passes = 1
-        + waves.len() as u64
-        + run.bound.rules.iter().filter(|rule| matches!(rule.need, Need::Keys(..))).count() as u64;
-    job.live.lock().rows_expected = passes * run.plan.rows_expected();
+    job.live.lock().rows_expected = (1 + waves.len() as u64) * run.plan.rows_expected();
     let apart = run.bound.rules.iter().enumerate().filter(|(_, rule)| whole_table(&rule.need));
     let apart = tasks.answer_all(apart.map(|(index, rule)| (index, rule.need.clone())).collect());
     let ((), mut answers) = futures::try_join!(tasks.one_pass(), apart)?;
@@ -80,10 +77,13 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
     }
     answers.extend(tasks.answer_all(judge::open_questions(run)).await?);
     anomalies::settle(coordinator, job, run, tasks.reuse.as_ref()).await?;
+    let (mut report, errors) = judge::draft(run, &answers);
+    job.live.lock().marking.settle(&report.rules);
+    examples::complete(job, run, tasks.reuse.as_ref(), &answers, &mut report).await?;
     if let Some(reuse) = &tasks.reuse {
         reuse.tidy(coordinator.scheduler.capacity().workers).await;
     }
-    Ok(answers)
+    Ok((report, errors))
 }
 
 impl Tasks<'_> {
@@ -168,12 +168,7 @@ impl Tasks<'_> {
             let measured = measured.clone();
             async move {
                 let measurements = pick(&run.bound.measurements, &measured);
-                let mut references = Vec::new();
-                for other in &run.bound.references {
-                    if measurements.iter().any(|measurement| looks_up(measurement, other.id)) {
-                        references.push((other.id, other.reference().await?));
-                    }
-                }
+                let references = references(&run, &measurements).await?;
                 let failed_rows = failed_rows(&run, pick(&run.bound.rule_names, &measured));
                 let seen = pick(&run.totals.lock().seen(), &measured);
                 Ok(Work::Scan(Scan {
@@ -207,7 +202,7 @@ impl Tasks<'_> {
     }
 
     async fn answer(&self, index: usize, need: Need) -> Result<Answer> {
-        let run = self.run;
+        let (run, job) = (self.run, &self.job.part(self.run.plan.rows_expected()));
         let failed_rows = failed_rows(run, vec![vec![run.bound.rules[index].rule.name.clone()]]);
         let earlier = self.run.plan.earlier().filter(|_| matches!(need, Need::Keys(_, None)));
         let kept = match &self.reuse {
@@ -216,24 +211,22 @@ impl Tasks<'_> {
         };
         if let Some((reuse, question)) = kept
             && let Some(answer) = reuse.answer(question).await
-            && !needs_rows(run, &answer)
+            && !needs_rows(run, index, &answer)
         {
-            self.job.live.lock().rows_reused += if let Need::Keys(..) = need { run.plan.rows_expected() } else { 0 };
             self.note_files(&need, earlier.as_ref(), Reason::Reused).await?;
             return Ok(answer);
         }
         let answer = match &need {
             Need::Keys(measurement, other) => {
                 let measurement = (**measurement).clone();
-                let check =
-                    KeyCheck::new(self.coordinator, self.job, run, measurement, other.as_deref(), earlier.as_ref());
+                let check = KeyCheck::new(self.coordinator, job, run, measurement, other.as_deref(), earlier.as_ref());
                 let (tally, misses) = check.await?.tally(failed_rows).await?;
                 run.totals.lock().misses.insert(index, Arc::new(misses));
                 Answer::Tally(tally)
             }
-            Need::Question(question) => question.answer(self.job, run).await?,
+            Need::Question(question) => question.answer(self.coordinator, job, run, failed_rows).await?,
             Need::SameRows(sides) => {
-                Answer::Sameness(Box::new(sides.answer(self.coordinator, self.job, run, failed_rows).await?))
+                Answer::Sameness(Box::new(sides.answer(self.coordinator, job, run, failed_rows).await?))
             }
             _ => return Err(Error::new("it needs no task of its own")),
         };
@@ -285,9 +278,11 @@ impl Tasks<'_> {
 }
 
 /// Whether the rows that miss are wanted, which a stored answer does not have.
-fn needs_rows(run: &Run, answer: &Answer) -> bool {
+fn needs_rows(run: &Run, index: usize, answer: &Answer) -> bool {
+    let rule = &run.bound.rules[index];
+    let needs_positions = matches!(rule.need, Need::Keys(..)) && (run.request.explain || rule.rule.per.is_some());
     match answer {
-        Answer::Tally(tally) => (run.request.failed_rows || run.request.explain) && tally.counts.misses() > 0,
+        Answer::Tally(tally) => (run.request.failed_rows || needs_positions) && tally.counts.misses() > 0,
         Answer::Sameness(_) => run.request.failed_rows,
         Answer::Value(..) | Answer::Load(_) => false,
     }
@@ -308,6 +303,17 @@ async fn question(run: &Run, need: &Need, earlier: Option<&Plan>) -> Result<Opti
         contents.push(plan.content().await?);
     }
     Ok(Some(fingerprint(&(asked, contents))))
+}
+
+/// The other tables that a task with these measurements must hold.
+pub(crate) async fn references(run: &Run, measurements: &[Measurement]) -> Result<Vec<(u128, Arc<Reference>)>> {
+    let mut references = Vec::new();
+    for other in &run.bound.references {
+        if measurements.iter().any(|measurement| looks_up(measurement, other.id)) {
+            references.push((other.id, other.reference().await?));
+        }
+    }
+    Ok(references)
 }
 
 fn pick<T: Clone>(all: &[T], indices: &[usize]) -> Vec<T> {
@@ -366,7 +372,7 @@ fn failed_rows(run: &Run, rules: Vec<Vec<String>>) -> Option<FailedRows> {
     let wanted = || FailedRows {
         columns: run.redaction.visible(&run.plan.table.schema.fields),
         rules,
-        has_details: run.bound.rules.iter().any(|rule| matches!(rule.need, Need::SameRows(_))),
+        has_details: run.bound.rules.iter().any(|rule| rule.need.lists_failures()),
     };
     run.request.failed_rows.then(wanted)
 }

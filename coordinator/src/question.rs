@@ -1,4 +1,4 @@
-//! What a rule on the whole table asks of the workers, beyond the one pass.
+//! What a rule asks of the workers, beyond the one pass.
 
 use std::sync::Arc;
 
@@ -11,22 +11,25 @@ use icegauge_common::value::{Value, plain_column};
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::measurement::Measurement;
 use icegauge_measure::partial::Partial;
-use icegauge_measure::task::{ExactFigure, Figure, Query, Scan, Statement, Work};
+use icegauge_measure::task::{ExactFigure, FailedRows, Figure, Query, Scan, Statement, Work};
 use icegauge_scan::plan::Plan;
 use icegauge_scan::split::{Slice, Split};
 
-use crate::Job;
 use crate::execute::dispatch;
+use crate::groups::GroupCheck;
 use crate::judge::Answer;
+use crate::keys::tally_of;
 use crate::run::Run;
 use crate::scheduler::Traffic;
 use crate::spool::Spool;
+use crate::{Coordinator, Job};
 
 /// Of a load, which is seldom measured apart.
 const SPLITS_IN_A_TASK: usize = 16;
 
 pub(crate) enum Question {
     Query(QueryQuestion),
+    Groups(Box<GroupCheck>),
     /// A measurement of the rows of one load, which are some of those that the scan judges.
     Load(Plan, Scan),
 }
@@ -40,6 +43,8 @@ pub(crate) struct QueryQuestion {
     pub has_new_rows: bool,
     pub others: Vec<(String, Plan)>,
     pub reads_redacted: bool,
+    /// For a query of failures: the index of the measurement that counts the rows which its rule judges.
+    pub judged: Option<usize>,
 }
 
 impl Question {
@@ -53,12 +58,14 @@ impl Question {
             has_new_rows: false,
             others: Vec::new(),
             reads_redacted: profiled.reads_redacted,
+            judged: None,
         })
     }
 
     pub(crate) fn reads_redacted(&self) -> bool {
         match self {
             Self::Query(query) => query.reads_redacted,
+            Self::Groups(check) => check.reads_redacted,
             Self::Load(_, scan) => scan.measurements.iter().any(|measurement| measurement.reads_redacted),
         }
     }
@@ -69,9 +76,17 @@ impl Question {
 
     /// A hash of all that its answer depends on, if that may be stored.
     pub(crate) async fn identity(&self, run: &Run) -> Result<Option<u128>> {
-        let Self::Query(query) = self else { return Ok(None) };
-        let reads_clock = matches!(&query.statement, Statement::Sql(sql) if icegauge_sql::depends_on_clock(sql))
-            || query.filter.as_ref().is_some_and(|filter| filter.now.is_some());
+        let query = match self {
+            Self::Query(query) => query,
+            Self::Groups(check) => return check.identity(run).await,
+            Self::Load(..) => return Ok(None),
+        };
+        let statement_reads_clock = match &query.statement {
+            Statement::Sql(sql) => icegauge_sql::depends_on_clock(sql),
+            Statement::Failures(failures) => icegauge_sql::depends_on_clock(&failures.sql),
+            Statement::Figure(asked) => asked.column.computed.as_ref().is_some_and(|sql| sql.now.is_some()),
+        };
+        let reads_clock = statement_reads_clock || query.filter.as_ref().is_some_and(|filter| filter.now.is_some());
         if reads_clock || query.reads_redacted {
             return Ok(None);
         }
@@ -88,6 +103,7 @@ impl Question {
     pub(crate) fn plans<'a>(&'a self, run: &'a Run) -> Vec<&'a Plan> {
         let others = match self {
             Self::Query(query) => query.others.as_slice(),
+            Self::Groups(check) => return check.plans(run),
             Self::Load(..) => &[],
         };
         others.iter().map(|(_, plan)| plan).chain([self.rows(run)]).collect()
@@ -96,22 +112,36 @@ impl Question {
     fn rows<'a>(&'a self, run: &'a Run) -> &'a Plan {
         match self {
             Self::Query(query) => query.whole.as_ref().unwrap_or(&run.plan),
+            Self::Groups(_) => &run.plan,
             Self::Load(plan, _) => plan,
         }
     }
 
-    pub(crate) async fn answer(self: &Arc<Self>, job: &Job, run: &Arc<Run>) -> Result<Answer> {
+    pub(crate) async fn answer(
+        self: &Arc<Self>,
+        coordinator: &Coordinator,
+        job: &Job,
+        run: &Arc<Run>,
+        failed_rows: Option<FailedRows>,
+    ) -> Result<Answer> {
         let splits = self.rows(run).all_splits().await?;
-        let work = |run: Arc<Run>| {
-            let question = self.clone();
-            async move { question.work(&run).await }
+        let ask = |run: Arc<Run>| {
+            let (question, failed_rows) = (self.clone(), failed_rows.clone());
+            async move { question.query(&run, failed_rows).await }
         };
         match &**self {
+            Self::Groups(check) => check.tally(coordinator, job, run, failed_rows.clone()).await.map(Answer::Tally),
+            Self::Query(QueryQuestion { statement: Statement::Failures(_), .. }) => {
+                let done = dispatch(job, run, splits.to_vec(), Traffic::Rows, ask).await?;
+                job.live.lock().spools.extend(done.rows);
+                tally_of(done.outcome.partial).map(Answer::Tally)
+            }
             Self::Query(_) => {
-                let done = dispatch(job, run, splits.to_vec(), Traffic::limited_result()?, work).await?;
+                let done = dispatch(job, run, splits.to_vec(), Traffic::limited_result()?, ask).await?;
                 only_value(&done.rows.context(|| "a worker returned no rows")?)
             }
             Self::Load(_, scan) => {
+                let work = |_| std::future::ready(Ok(Work::Scan(scan.clone())));
                 let task = |splits: &[Split]| dispatch(job, run, splits.to_vec(), Traffic::Rows, work);
                 let mut sum = Partial::empty(&scan.measurements);
                 for done in try_join_all(splits.chunks(SPLITS_IN_A_TASK).map(task).collect::<Vec<_>>()).await? {
@@ -123,17 +153,18 @@ impl Question {
         }
     }
 
-    async fn work(&self, run: &Run) -> Result<Work> {
-        let query = match self {
-            Self::Query(query) => query,
-            Self::Load(_, scan) => return Ok(Work::Scan(scan.clone())),
-        };
+    async fn query(&self, run: &Run, failed_rows: Option<FailedRows>) -> Result<Work> {
+        let Self::Query(query) = self else { return Err(Error::new("it is no query")) };
+        let mut statement = query.statement.clone();
+        if let Statement::Failures(failures) = &mut statement {
+            failures.failed_rows = failed_rows;
+        }
         let mut others = Vec::new();
         for (name, plan) in &query.others {
             others.push((name.clone(), plan.table.schema.clone(), all_of(plan).await?));
         }
         Ok(Work::Query(Box::new(Query {
-            statement: query.statement.clone(),
+            statement,
             schema: run.plan.table.schema.clone(),
             filter: query.filter.clone(),
             new_rows: if query.has_new_rows { Some(all_of(&run.plan).await?) } else { None },

@@ -7,10 +7,11 @@ use icegauge_common::report::{Figures, Report, RuleReport};
 use icegauge_common::request::Request;
 use icegauge_common::{Error, Subject};
 
+pub(crate) use icegauge_measure::groups::REDACTED;
+
 use crate::bind::{BoundRule, Redaction};
 use crate::run::Run;
 
-pub(crate) const REDACTED: &str = "redacted";
 const WITHHELD: &str = "it failed, and the cause could quote a redacted value";
 
 /// `errors` has, for each rule, what kept it from a verdict.
@@ -35,12 +36,13 @@ fn in_rule(rule: &mut RuleReport, bound: &BoundRule, error: Option<Error>) {
         rule.observed = Some(REDACTED.into());
     }
     if bound.names_redacted {
-        rule.demands = None;
+        (rule.demands, rule.sql) = (None, None);
     }
     if let Some(error) = error {
         let is_withheld = bound.names_redacted && error.subject == Some(Subject::Value);
         let line = rule.line.map(|line| format!("line {line}: ")).unwrap_or_default();
-        rule.message = Some(line + if is_withheld { WITHHELD } else { &error.message });
+        let file = rule.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
+        rule.message = Some(file + &line + if is_withheld { WITHHELD } else { &error.message });
     }
 }
 

@@ -63,6 +63,7 @@ pub(crate) struct SparsePartial {
 pub(crate) enum Reason {
     NoState,
     NoCache,
+    Rewritten,
     New,
     Changed,
     Deletes,
@@ -70,6 +71,8 @@ pub(crate) enum Reason {
     Damaged,
     NewMeasurement,
     FailedRows,
+    Explain,
+    Examples,
     NeverStored,
     TooCoarse,
     TooWide,
@@ -83,6 +86,7 @@ impl Reason {
         Some(match self {
             Self::NoState | Self::Reused => return None,
             Self::NoCache => "for --no-cache",
+            Self::Rewritten => "to tell new rows from earlier ones",
             Self::New => "new",
             Self::Changed => "changed in the store",
             Self::Deletes => "with changed deletes",
@@ -90,6 +94,8 @@ impl Reason {
             Self::Damaged => "with damaged state",
             Self::NewMeasurement => "for a new measurement",
             Self::FailedRows => "for --failed-rows",
+            Self::Explain => "for --explain",
+            Self::Examples => "for examples",
             Self::NeverStored => "for what is never stored",
             Self::TooCoarse => "for a finer sample",
             Self::TooWide => "for columns that did not fit in memory together",
@@ -160,6 +166,14 @@ impl Totals {
         self.work.retries += done.retries;
         self.work.bytes_read += done.outcome.bytes_read;
         self.workers.insert(done.worker.clone());
+    }
+
+    /// Counts the tasks of a run that was made on this one's behalf.
+    pub(crate) fn count_work_of(&mut self, other: &Self) {
+        self.work.tasks += other.work.tasks;
+        self.work.retries += other.work.retries;
+        self.work.bytes_read += other.work.bytes_read;
+        self.workers.extend(other.workers.iter().cloned());
     }
 
     /// Thins and sorts the samples, on up to `threads` threads.

@@ -45,7 +45,7 @@ pub(crate) fn rows<'a>(
     let receiver = job.stream_result();
     let running = async move {
         let report = observed(observer, coordinator.run(request, &job), || job.progress()).await?;
-        Ok(Finished::new(report, job.spools()).rows)
+        Ok(Finished::new(report, job.spools()).rows_after_warnings(observer))
     };
     let next = |(mut receiver, mut running): (Receiver<RecordBatch>, BoxFuture<'a, _>)| async move {
         tokio::select! {

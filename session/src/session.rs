@@ -28,6 +28,12 @@ pub struct Finished {
 }
 
 impl Finished {
+    /// A query's user sees no report.
+    pub(crate) fn rows_after_warnings(self, observer: &dyn Observer) -> BoxStream<'static, Result<RecordBatch>> {
+        self.report.warnings.iter().for_each(|warning| observer.notice(warning));
+        self.rows
+    }
+
     pub(crate) fn new(report: Report, spools: Vec<Spool>) -> Self {
         Self { report, rows: stream::iter(spools).map(|spool| spool.batches().map(stream::iter)).try_flatten().boxed() }
     }
@@ -80,7 +86,11 @@ impl Session {
     pub fn rows<'a>(&'a self, request: &'a Request) -> BoxStream<'a, Result<RecordBatch>> {
         match &self.backend {
             Backend::Local(coordinator) => local::rows(coordinator, request, &*self.observer),
-            Backend::Remote(_) => self.run(request).map_ok(|finished| finished.rows).try_flatten_stream().boxed(),
+            Backend::Remote(_) => self
+                .run(request)
+                .map_ok(|finished| finished.rows_after_warnings(&*self.observer))
+                .try_flatten_stream()
+                .boxed(),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! - `scan` folds the live rows of a slice into a partial.
 //! - `rules` has the tests that a row can pass; `keys` those for which rows must meet.
+//! - `groups` judges the rows of a group together, and `listing` keeps the failures that are no rows of the table.
 //! - `periods` folds rows by time, `compare` pairs off the rows of two sides, and `explain` counts where misses gather.
 //! - `engine` runs queries on DataFusion, alone or across workers.
 //! - `watchdog` ends the work that outgrows the memory or the disk.
@@ -10,7 +11,10 @@ mod compare;
 mod engine;
 mod explain;
 mod failed_rows;
+mod fetch;
+mod groups;
 mod keys;
+mod listing;
 mod meter;
 mod periods;
 mod profiling;

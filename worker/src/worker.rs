@@ -24,7 +24,7 @@ use crate::meter::Meters;
 use crate::rules::Expression;
 use crate::scan::{Compiled, Pass};
 use crate::watchdog::Watchdog;
-use crate::{compare, explain};
+use crate::{compare, explain, fetch};
 
 pub(crate) type AccessPolicy = Arc<dyn Fn(Access) -> Access + Send + Sync>;
 
@@ -136,6 +136,7 @@ impl Worker {
                 match task.work {
                     Work::Scan(scan) => Pass::new(&worker, scan, sink.clone()).await?.run(task.slice).await,
                     Work::Keys(step) => keys::run(worker, *step, task.slice, sections, sink.clone()).await,
+                    Work::Fetch(rows) => fetch::run(&worker, rows, task.slice).await,
                     Work::Compare(step) => compare::run(worker, *step, task.slice, sink.clone()).await,
                     Work::Explain(step) => explain::run(worker, *step, task.slice, sink.clone()).await,
                     Work::Query(query) => worker.metered_query(*query, task.slice, &task.peers, &sink).await,

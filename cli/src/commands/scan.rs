@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use icegauge_common::report::Report;
 use icegauge_common::request::Request;
-use icegauge_common::{Error, Result, location};
+use icegauge_common::{Error, Result};
 use icegauge_report::{Format, Run};
 
 use super::{failed_rows, health, history};
@@ -35,9 +35,9 @@ pub struct Scan {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Rows")]
     columns: Vec<String>,
 
-    /// A rules file, or an ODCS contract
+    /// A rules file, or an ODCS contract (repeatable)
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
-    rules: Option<PathBuf>,
+    rules: Vec<PathBuf>,
     /// The object that describes the table, in a contract that has several
     #[arg(long, value_name = "NAME", help_heading = "Rules")]
     object: Option<String>,
@@ -68,8 +68,8 @@ pub struct Scan {
     /// Add the health of the table's files to the HTML report
     #[arg(long, help_heading = "Output")]
     health: bool,
-    /// Write each row that misses a rule to this folder, as Parquet
-    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    /// Write each row that misses a rule to this .csv or .parquet file, or as Parquet to this folder
+    #[arg(long, value_name = "PATH", help_heading = "Output")]
     failed_rows: Option<PathBuf>,
     /// Keep all values out of every output, message and stored state
     #[arg(long, help_heading = "Privacy")]
@@ -116,17 +116,10 @@ impl Scan {
     }
 
     fn request(&self) -> Result<Request> {
-        let rules = self.rules.as_deref().map(icegauge_checks::read_text);
-        // Where there is a history, a rules file that has gone must show in it.
-        let is_kept = self.run.state.is_some() || !(self.run.remote.server.is_empty() || self.detach);
-        if let Some(Err(error)) = rules.as_ref().filter(|_| !is_kept) {
-            return Err(error.clone());
-        }
         let request = Request {
             since: self.since.clone(),
             columns: names(&self.columns),
 
-            rules_file: self.rules.as_ref().map(|file| location::absolute(&file.to_string_lossy())).transpose()?,
             object: self.object.clone(),
             variables: self.variables.iter().cloned().collect(),
             only: names(&self.only),
@@ -139,6 +132,12 @@ impl Scan {
             no_values: self.no_values,
             ..self.table.request()?
         };
-        Ok(request.with_rules(rules))
+        let request = icegauge_checks::read_files(request, &self.rules);
+        // Where there is a history, a rules file that has gone must show in it.
+        let is_kept = self.run.state.is_some() || !(self.run.remote.server.is_empty() || self.detach);
+        match &request.rules_error {
+            Some(cause) if !is_kept => Err(Error::new(cause)),
+            _ => Ok(request),
+        }
     }
 }

@@ -8,7 +8,7 @@ use icegauge_common::column_index::ColumnIndex;
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::filter::Sql;
 use icegauge_common::schema::{ColumnName, FieldId, Schema};
-use icegauge_common::{Error, Result, Subject};
+use icegauge_common::{Context, Error, Result, Subject};
 use parking_lot::Mutex;
 
 pub(super) struct Columns<'a> {
@@ -29,17 +29,23 @@ impl<'a> Columns<'a> {
 
     /// Columns that have a value for the same things: each row, or each element of one list or map.
     pub(super) fn find(&self, names: &[ColumnName]) -> Result<Vec<ColumnRef>> {
-        let columns: Vec<_> = names.iter().map(|name| self.index.find(name)).collect::<Result<_>>()?;
-        let owners: Vec<_> = columns
-            .iter()
-            .map(|c| c.0[..c.0.len() - 1].iter().rfind(|field| field.ty.is_repeated()).map(|field| field.id))
-            .collect();
+        let columns: Vec<ColumnRef> = names.iter().map(|name| self.find_one(name)).collect::<Result<_>>()?;
+        let owner = |column: &ColumnRef| {
+            column.column().0.iter().rev().skip(1).find(|field| field.ty.is_repeated()).map(|field| field.id)
+        };
+        let owners: Vec<_> = columns.iter().map(owner).collect();
         if owners.windows(2).any(|pair| pair[0] != pair[1]) {
             return Err(Error::new(
                 "its columns must all belong to the row, or all to the elements of one list or map",
             ));
         }
-        Ok(columns.iter().map(ColumnRef::new).collect())
+        Ok(columns)
+    }
+
+    fn find_one(&self, name: &ColumnName) -> Result<ColumnRef> {
+        let ColumnName::Expression(text) = name else { return Ok(ColumnRef::new(&self.index.find(name)?)) };
+        let bound = icegauge_sql::bind_value(text, self.schema, self.now).map_err(|error| of_sql(error, text));
+        bound.map(|(sql, ty)| ColumnRef::computed(sql, ty)).context(|| "`expr`")
     }
 
     /// It is tried with only the columns that it seems to name. All of them give the better error.

@@ -3,7 +3,9 @@
 
 mod anomaly;
 mod columns;
+mod groups;
 mod other;
+mod query;
 mod redaction;
 mod request;
 mod rows;
@@ -14,7 +16,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use icegauge_checks::{Check, Metric, Per, Rule, RuleSet, names};
+use icegauge_checks::checks::unique::Unique;
+use icegauge_checks::{Check, Metric, OtherTable, Rule, RuleSet, names};
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::report::NotRun;
@@ -23,6 +26,7 @@ use icegauge_common::schema::{ColumnName, FieldId};
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::measurement::{Kind, Measurement, Measurements};
 use icegauge_scan::plan::Plan;
+use itertools::Itertools;
 
 use self::columns::Columns;
 pub(crate) use self::columns::condition;
@@ -31,7 +35,7 @@ pub(crate) use self::redaction::Redaction;
 pub(crate) use self::request::rules;
 use crate::anomalies::Watched;
 use crate::compare::SameRows;
-use crate::question::Question;
+use crate::question::{QueryQuestion, Question};
 use crate::trend::Trend;
 use crate::{Coordinator, Job};
 
@@ -46,6 +50,8 @@ pub(crate) struct Bound {
     pub columns: Vec<(ColumnRef, Option<usize>)>,
     pub rules: Vec<BoundRule>,
     pub not_run: Vec<NotRun>,
+    /// The columns by which an example's row is known.
+    pub row_key: Vec<ColumnRef>,
     /// What earlier runs have handed on, by the rule's index.
     pub trends: HashMap<usize, Trend>,
 }
@@ -88,6 +94,24 @@ pub(crate) enum Need {
     Nothing,
 }
 
+impl Need {
+    /// Whether its failures may be other than rows of the table.
+    pub(crate) fn lists_failures(&self) -> bool {
+        match self {
+            Self::SameRows(_) => true,
+            Self::Question(question) => {
+                matches!(&**question, Question::Groups(_) | Question::Query(QueryQuestion { judged: Some(_), .. }))
+            }
+            Self::Error(_)
+            | Self::Measurement(_)
+            | Self::Keys(..)
+            | Self::Anomalies(_)
+            | Self::Schema
+            | Self::Nothing => false,
+        }
+    }
+}
+
 struct Binder<'a> {
     coordinator: &'a Coordinator,
     job: &'a Job,
@@ -100,7 +124,8 @@ struct Binder<'a> {
     /// Of the measurements, by their hashes.
     indexes: HashMap<u128, usize>,
     references: HashMap<u128, Arc<Other>>,
-    others: HashMap<String, Plan>,
+    /// By the folder at which a name starts, and a hash of the types that a text file is given.
+    others: HashMap<(String, OtherTable, u128), Plan>,
 }
 
 pub(crate) async fn bind(
@@ -142,6 +167,7 @@ pub(crate) async fn bind(
         bound.rules.iter_mut().partition(|bound| bound.names_redacted && bound.rule.default_name.is_some());
     names::make_distinct(kept.into_iter().chain(renamed).map(|bound| &mut bound.rule));
 
+    bound.row_key = binder.row_key(&bound.rules);
     bound.rule_names = vec![Vec::new(); binder.measurements.len()];
     for BoundRule { rule, need, .. } in &bound.rules {
         if let (Check::Rows(_), Need::Measurement(index)) = (&rule.check, need) {
@@ -192,6 +218,23 @@ impl Binder<'_> {
         }
     }
 
+    /// The table's identifier fields, or else the columns of the first `unique` rule, less the redacted ones.
+    fn row_key(&self, rules: &[BoundRule]) -> Vec<ColumnRef> {
+        let table = &self.plan.table;
+        let identifiers = table.table.metadata.identifier_field_ids.iter().filter_map(|id| table.schema.by_id(*id));
+        let mut key: Vec<ColumnRef> = identifiers.map(|column| ColumnRef::new(&column)).collect();
+        if key.is_empty() {
+            let uniques =
+                rules.iter().filter_map(|bound| self.columns.find(&bound.rule.check.get::<Unique>()?.columns).ok());
+            let is_of_rows = |columns: &Vec<ColumnRef>| {
+                columns.iter().all(|column| column.computed.is_none() && !column.column().is_element())
+            };
+            key = uniques.into_iter().find(is_of_rows).unwrap_or_default();
+        }
+        key.retain(|column| !self.redaction.touches(column.roots()));
+        key
+    }
+
     /// The profile of these columns, under the rule's `where` and `missing_values`.
     fn measurement(&self, rule: &Rule, columns: Vec<ColumnRef>) -> Result<Measurement> {
         let filter = rule.filter.as_ref().map(|sql| self.columns.condition(sql)).transpose().context(|| "`where`")?;
@@ -220,11 +263,13 @@ impl Binder<'_> {
         if self.redaction.is_empty() {
             return false;
         }
-        let groups = if let Some(Per::Columns(names)) = &rule.per { names.as_slice() } else { &[] };
-        let is_redacted =
-            |name| self.columns.index.find(name).map_or(true, |column| self.redaction.touches([column.field()]));
+        let is_redacted = |name: &ColumnName| match (name, self.columns.index.find(name)) {
+            (ColumnName::Expression(_), _) => false,
+            (_, Ok(column)) => self.redaction.touches([column.field()]),
+            (_, Err(_)) => true,
+        };
         rule.check.demand().is_none()
-            || rule.check.columns().iter().chain(groups).any(is_redacted)
+            || rule.names().any(is_redacted)
             || rule.sql().any(|sql| self.redaction.is_named_in(sql))
     }
 
@@ -235,10 +280,15 @@ impl Binder<'_> {
             let read = measurement.iter().flat_map(|measurement| &measurement.columns).map(ColumnRef::column);
             return read.map(|column| (column.field().id, column.name())).collect();
         }
-        let found = |name: &ColumnName| match self.columns.index.find(name) {
-            Ok(column) => (column.field().id, column.name()),
-            Err(_) => (-1, name.to_string()),
+        let found = |name: &ColumnName| match (name, self.columns.find(std::slice::from_ref(name))) {
+            (ColumnName::Expression(_), found) => {
+                found.iter().flatten().flat_map(ColumnRef::roots).map(|field| (field.id, field.name.clone())).collect()
+            }
+            (_, Ok(found)) => {
+                found.iter().map(ColumnRef::column).map(|column| (column.field().id, column.name())).collect()
+            }
+            (_, Err(_)) => vec![(-1, name.to_string())],
         };
-        named.iter().map(found).collect()
+        named.iter().flat_map(found).unique().collect()
     }
 }

@@ -54,7 +54,12 @@ impl Redaction {
 
     /// Whether SQL may name a redacted column. It errs towards yes.
     pub(crate) fn is_named_in(&self, sql: &str) -> bool {
-        self.everything || sql_text::possible_names(sql).any(|name| self.names.contains(&name.to_lowercase()))
+        self.everything || sql_text::possible_names(sql).any(|name| self.has_name(name))
+    }
+
+    /// Whether a top-level column of this name is redacted in any table, or holds a field that is.
+    pub(crate) fn has_name(&self, name: &str) -> bool {
+        self.everything || self.names.contains(&name.to_lowercase())
     }
 
     pub(crate) fn hides(&self, id: FieldId) -> bool {

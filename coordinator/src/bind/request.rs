@@ -26,7 +26,7 @@ pub(crate) fn rules(request: &Request, table: &Opened) -> Result<RuleSet> {
 /// Without a file, each top-level column gets a rule that only warns, so that a bare scan has a
 /// score.
 fn written_rules(request: &Request, table: &Opened) -> Result<RuleSet> {
-    let Some(text) = &request.rules else {
+    if request.rules.is_none() {
         let columns = chosen_columns(request, &table.schema)?;
         let chosen: HashSet<FieldId> = columns.iter().map(|column| column.field().id).collect();
         let is_outermost =
@@ -40,14 +40,14 @@ fn written_rules(request: &Request, table: &Opened) -> Result<RuleSet> {
         }
         let rules = columns.iter().filter(|_| request.sql.is_none()).filter(is_outermost).map(rule).collect();
         return Ok(RuleSet { rules, ..RuleSet::default() });
-    };
+    }
     let options = Options {
         table_name: table.name.clone(),
         object: request.object.clone(),
         variables: request.variables.clone(),
+        schema: table.schema.clone(),
     };
-    let mut set = icegauge_checks::parse(text.as_bytes(), &options)
-        .context(|| request.rules_file.as_deref().unwrap_or("the rules"))?;
+    let mut set = icegauge_checks::parse_files(request, &options)?;
     let tags = || set.rules.iter().flat_map(|rule| &rule.tags);
     if let Some(unknown) = request.only.iter().find(|wanted| !tags().any(|tag| tag == *wanted)) {
         return Err(Error::new(format!("--only: no rule has the tag `{unknown}`{}", near_match(unknown, tags()))));

@@ -3,9 +3,11 @@
 use icegauge_checks::checks::{RowCheck, RowTest, require};
 use icegauge_checks::{Per, Rule};
 use icegauge_common::column_ref::ColumnRef;
-use icegauge_common::{Context, Result};
+use icegauge_common::schema::ColumnName;
+use icegauge_common::{Context, Error, Result};
 use icegauge_measure::measurement::{Kind, RowRule, Test};
 
+use super::columns::Columns;
 use super::{Binder, Need};
 
 impl Binder<'_> {
@@ -22,9 +24,19 @@ impl Binder<'_> {
                 Test::Holds(sql)
             }
             RowTest::SameRows(check) => return self.same_rows_need(rule, check).await,
-            RowTest::Unique => Test::NotListed,
+            RowTest::Meeting(test) => test,
+            RowTest::Groups(test) => return self.group_need(rule, test, columns),
+            RowTest::Reconcile(check) => return self.reconcile_need(rule, check, columns).await,
+            RowTest::Query { sql, tables } => {
+                refuse(&[
+                    ("per", rule.per.is_some()),
+                    ("nulls", rule.nulls_fail),
+                    ("missing_values", !rule.missing_values.is_empty()),
+                ])?;
+                return self.failures_query(rule, sql, tables).await;
+            }
             RowTest::Lookup { table, key } => {
-                let other = self.other(table, key, &columns).await?;
+                let other = self.other(rule, table, key, &columns).await?;
                 if other.fits_in(self.coordinator.scheduler.capacity().least_memory, self.references.values()) {
                     Test::Known(self.references.entry(other.id).or_insert(other).id)
                 } else {
@@ -33,9 +45,9 @@ impl Binder<'_> {
                 }
             }
         };
-        let rows_must_meet = test == Test::NotListed;
+        let rows_must_meet = matches!(test, Test::NotListed | Test::Disjoint { .. });
         let is_shown = |column: &&ColumnRef| {
-            (column.ty().is_ordered() || matches!(test, Test::Holds(_))) && !self.redaction.touches([&column.root])
+            (column.ty().is_ordered() || matches!(test, Test::Holds(_))) && !self.redaction.touches(column.roots())
         };
         let row_rule = RowRule {
             nulls_fail,
@@ -52,13 +64,23 @@ impl Binder<'_> {
         Ok(Need::Keys(Box::new(self.marked(measurement)), unheld))
     }
 
-    fn group_by(&self, rule: &Rule) -> Result<Vec<ColumnRef>> {
+    pub(super) fn group_by(&self, rule: &Rule) -> Result<Vec<ColumnRef>> {
         let Some(Per::Columns(names)) = &rule.per else { return Ok(Vec::new()) };
-        let columns = self.columns.find(names).context(|| "`per`")?;
-        for column in &columns {
-            let is_plain = column.ty().is_ordered() && !column.column().is_element();
-            require(column, is_plain, "`per` needs one plain value for each row")?;
-        }
-        Ok(columns)
+        group_columns(self.columns, names).context(|| "`per`")
     }
+}
+
+pub(super) fn group_columns(columns: &Columns, names: &[ColumnName]) -> Result<Vec<ColumnRef>> {
+    let columns = columns.find(names)?;
+    for column in &columns {
+        let is_plain = column.ty().is_ordered() && !column.column().is_element();
+        require(column, is_plain, "a group needs one plain value for each row")?;
+    }
+    Ok(columns)
+}
+
+/// Each key comes with whether the rule has it.
+pub(super) fn refuse(keys: &[(&str, bool)]) -> Result<()> {
+    let given = keys.iter().find(|(_, is_given)| *is_given);
+    given.map_or(Ok(()), |(key, _)| Err(Error::new(format!("`{key}` does not apply to this rule"))))
 }

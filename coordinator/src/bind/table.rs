@@ -1,19 +1,11 @@
 //! What must be measured for a check on the table.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
 use icegauge_checks::checks::{TableCheck, TableNeed};
-use icegauge_checks::{Metric, Rule, Tolerance, sql_text};
-use icegauge_common::filter::Sql;
-use icegauge_common::schema::Schema;
+use icegauge_checks::{Metric, Rule, Tolerance};
 use icegauge_common::{Error, Result};
 use icegauge_measure::measurement::{Kind, Measurement, RowRule, Test};
-use icegauge_measure::task::{NEW_ROWS, Statement};
 
-use super::columns::of_sql;
-use super::{Binder, KeptFigure, Need, Redaction};
-use crate::question::{QueryQuestion, Question};
+use super::{Binder, KeptFigure, Need};
 
 impl Binder<'_> {
     pub(super) async fn table_need(
@@ -47,7 +39,7 @@ impl Binder<'_> {
                 self.require_history(metric, &measurement)?;
                 (self.metric(metric, measurement), Some(KeptFigure { metric, is_trend: true }))
             }
-            TableNeed::Query { sql, tables } => (self.query(sql, tables, measurement.filter).await?, None),
+            TableNeed::Query { sql, tables } => (self.value_query(rule, sql, tables, measurement.filter).await?, None),
         })
     }
 
@@ -69,41 +61,5 @@ impl Binder<'_> {
         } else {
             Ok(())
         }
-    }
-
-    async fn query(&mut self, sql: &str, tables: &[(String, String)], filter: Option<Sql>) -> Result<Need> {
-        icegauge_sql::only_query(sql).map_err(|error| of_sql(error, sql))?;
-        let mut others = Vec::new();
-        for (name, table) in tables {
-            others.push((name.clone(), self.other_plan(table).await?));
-        }
-        let schema = &self.plan.table.schema;
-        let is_new_rows = |name: &str| name.eq_ignore_ascii_case(NEW_ROWS);
-        let has_new_rows =
-            sql_text::possible_names(sql).any(is_new_rows) && !others.iter().any(|(name, _)| is_new_rows(name));
-        let mut schemas = vec![("t", schema)];
-        schemas.extend(has_new_rows.then_some((NEW_ROWS, schema)));
-        schemas.extend(others.iter().map(|(name, plan)| (name.as_str(), &plan.table.schema)));
-        let read = icegauge_sql::check_query(sql, &schemas).await.map_err(|error| of_sql(error, sql))?;
-        let read: HashSet<String> = read.into_iter().collect();
-        // One that can do without `t` must not cost a plan of all the table's files.
-        let reads_only_new_rows =
-            has_new_rows && self.request.since.is_some() && icegauge_sql::check_query(sql, &schemas[1..]).await.is_ok();
-
-        let shows = |schema: &Schema, redaction: &Redaction| {
-            redaction.touches(schema.fields.iter().filter(|field| read.contains(&field.name)))
-        };
-        let mut other_schemas = others.iter().map(|(_, plan)| &plan.table.schema);
-        let reads_redacted = shows(schema, self.redaction)
-            || self.redaction.touches(filter.iter().flat_map(|filter| &filter.columns))
-            || other_schemas.any(|schema| shows(schema, &self.redaction.in_other(schema)));
-        Ok(Need::Question(Arc::new(Question::Query(QueryQuestion {
-            statement: Statement::Sql(sql.to_owned()),
-            filter,
-            whole: (!reads_only_new_rows).then(|| self.plan.clone()),
-            has_new_rows,
-            others,
-            reads_redacted,
-        }))))
     }
 }

@@ -1,10 +1,13 @@
 //! From what was measured to the report. Nothing here reads a file or prints.
 
 mod anomaly;
+mod listed;
+mod partitions;
 mod rows;
 mod table;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use icegauge_checks::{Check, quoting};
 use icegauge_common::column_index::ColumnIndex;
@@ -13,12 +16,15 @@ use icegauge_common::report::{
     ColumnReport, Dimension, Figures, REPORT_VERSION, Report, RuleReport, Scope, Severity, Status, TableInfo, Unit,
     Work, mean_score,
 };
+use icegauge_common::request::Request;
 use icegauge_common::schema::Type;
 use icegauge_common::value::Value;
-use icegauge_common::{Error, Result};
+use icegauge_common::{Error, Result, location};
 use icegauge_measure::partial::{Partial, State, Tally};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::partitions::labels as partition_labels;
+pub(crate) use self::rows::{Group, example, failing_groups, measurement_of};
 pub(crate) use self::table::open_questions;
 use crate::bind::{BoundRule, Need};
 use crate::compare::Sameness;
@@ -35,6 +41,9 @@ pub(crate) enum Answer {
     Sameness(Box<Sameness>),
 }
 
+/// A report before redaction, and for each rule what kept it from a verdict.
+pub(crate) type Draft = (Report, Vec<Option<Error>>);
+
 /// By the rule's index.
 pub(crate) type Answers = BTreeMap<usize, Result<Answer>>;
 
@@ -44,8 +53,7 @@ pub(crate) fn report(run: &Run, answers: &Answers) -> Report {
     redact::report(run, report, errors)
 }
 
-/// The report before redaction, and for each rule what kept it from a verdict.
-pub(crate) fn draft(run: &Run, answers: &Answers) -> (Report, Vec<Option<Error>>) {
+pub(crate) fn draft(run: &Run, answers: &Answers) -> Draft {
     let totals = run.totals.lock();
     let partial = &totals.partial;
     let columns = ColumnIndex::new(&run.plan.table.schema);
@@ -86,7 +94,7 @@ pub(crate) fn draft(run: &Run, answers: &Answers) -> (Report, Vec<Option<Error>>
         rows,
         columns: columns.collect(),
         not_run: run.bound.not_run.clone(),
-        partitions: run.request.by_partition.then(|| rows::partitions(run, partial, answers)),
+        partitions: run.request.by_partition.then(|| partitions::partitions(run, partial, answers, &rules)),
         warnings: facts.messages().into_iter().chain(totals.unkept.clone()).collect(),
         work: Work { files_pruned, ..totals.work() },
         rules,
@@ -114,6 +122,9 @@ impl Judge<'_> {
             dimension: rule.dimension,
             severity: rule.severity,
             tags: rule.tags.clone(),
+            description: rule.description.clone(),
+            owner: rule.owner.clone(),
+            file: rule.file.as_deref().map(|file| file_name(file, &self.run.request)),
             demands: rule.check.demand().map(|demand| demand.sentence()),
             status: Status::NoData,
             line: rule.line,
@@ -158,6 +169,12 @@ impl Judge<'_> {
             Check::Invalid { error, .. } => Err(error.clone()),
         }
     }
+}
+
+/// From the folder of the first rules file, if it lies there.
+fn file_name(file: &str, request: &Request) -> String {
+    let folder = location::split(request.rules_file.as_deref().unwrap_or_default()).0;
+    Path::new(file).strip_prefix(folder).unwrap_or(Path::new(file)).display().to_string()
 }
 
 /// The worker has left any redacted value out of the message.

@@ -1,22 +1,25 @@
-//! Rules that count rows: their scores, their groups, and the scores of partitions.
+//! Rules that count rows: their scores, groups and examples.
 
-use std::collections::BTreeMap;
+use std::cmp::Ordering;
 
 use icegauge_checks::{Check, Counted, Per, Tolerance};
 use icegauge_common::Result;
-use icegauge_common::report::{Counts, Example, Groups, PartitionReport, RuleReport, Scored, Status, Unit, mean_score};
+use icegauge_common::column_ref::ColumnRef;
+use icegauge_common::report::{Counts, Example, Groups, RuleReport, Scored, Status, Unit};
 use icegauge_common::schema::Type;
 use icegauge_common::value::{DecimalText, Value};
-use icegauge_measure::measurement::Measurement;
+use icegauge_measure::measurement::{Measurement, RowRule, Test};
 use icegauge_measure::partial::{Partial, State, Tally};
 use icegauge_scan::split::PartitionId;
+use itertools::Itertools;
 
-use super::{Answer, Answers};
+use super::partitions::{counts_in, with_rows};
+use super::{Answer, listed};
 use crate::bind::{BoundRule, Need};
 use crate::redact::REDACTED;
 use crate::run::Run;
 
-const WORST: usize = 10;
+pub(super) const WORST: usize = 10;
 
 pub(super) fn describe_tolerance(tolerance: &Tolerance, report: &mut RuleReport) {
     match tolerance {
@@ -28,7 +31,15 @@ pub(super) fn describe_tolerance(tolerance: &Tolerance, report: &mut RuleReport)
     }
 }
 
-fn tally<'a>(
+pub(crate) fn measurement_of<'a>(run: &'a Run, bound: &'a BoundRule) -> Option<&'a Measurement> {
+    match (&bound.need, &bound.rule.check) {
+        (Need::Keys(measurement, _), _) => Some(measurement),
+        (Need::Measurement(index), Check::Rows(_)) => Some(&run.bound.measurements[*index]),
+        _ => None,
+    }
+}
+
+pub(super) fn tally<'a>(
     run: &'a Run,
     partial: &'a Partial,
     bound: &'a BoundRule,
@@ -65,52 +76,88 @@ pub(super) fn judge(
         sides.describe(run, bound, found, report);
         return judge_counts(&bound.rule.tolerance, report);
     }
+    if let (Need::Question(question), Some(Answer::Tally(tally))) = (&bound.need, answer) {
+        listed::describe(question, tally, partial, report)?;
+        return judge_counts(&bound.rule.tolerance, report);
+    }
     let Some((tally, measurement)) = tally(run, partial, bound, answer) else { return Ok(()) };
     let Some(row_rule) = measurement.rule() else { return Ok(()) };
     let tolerance = &bound.rule.tolerance;
     let (mut is_met, observed) = meets(tolerance, &tally.counts, tally)?;
     (report.counts, report.score, report.observed) = (tally.counts, tally.counts.score(), observed);
     report.unit = Some(if measurement.counts_elements() { Unit::Elements } else { Unit::Rows });
-    if let Need::Keys(_, None) = bound.need {
+    if matches!(bound.need, Need::Keys(_, None)) && row_rule.test == Test::NotListed {
         (report.duplicate_keys, report.surplus_rows) = (Some(tally.duplicate_keys), Some(tally.surplus_rows));
     }
-    if let Some(per) = &bound.rule.per {
-        let name = |values: &[Value]| {
-            let parts = row_rule.group_by.iter().zip(values).map(|(column, value)| {
-                let text =
-                    if run.redaction.touches([&column.root]) { REDACTED.into() } else { value.to_text(column.ty()) };
-                format!("{}={text}", column.column().name())
-            });
-            parts.collect::<Vec<_>>().join("/")
-        };
-        let groups: Vec<Scored> = match per {
-            Per::Partition => labels(run, partial)
-                .into_iter()
-                .map(|(id, label)| scored(label, counts_in(tally, measurement, partial, id)))
-                .collect(),
-            Per::Columns(_) => tally.groups.values().map(|(values, counts)| scored(name(values), *counts)).collect(),
-        };
-        let total = groups.len() as u64;
-        let mut failing = Vec::new();
-        for group in groups.into_iter().filter(|group| group.score.is_some()) {
-            failing.extend((!meets(tolerance, &group.counts, tally)?.0).then_some(group));
-        }
+    if bound.rule.per.is_some() {
+        let all = groups(run, partial, bound, tally, measurement);
+        let total = all.len() as u64;
+        let failing = only_failing(all, tolerance, tally)?;
         is_met = failing.is_empty();
-        report.groups = Some(Groups { total, failed: failing.len() as u64, worst: worst(failing) });
+        let failed = failing.len() as u64;
+        report.groups =
+            Some(Groups { total, failed, worst: failing.into_iter().take(WORST).map(|(_, group)| group).collect() });
     }
     if report.score.is_some() {
         report.status = if is_met { Status::Passed } else { Status::Failed };
     }
-    let example = |((file, pos), values): (&(String, u64), &Vec<Value>)| {
-        let values = row_rule
-            .shown
-            .iter()
-            .zip(values)
-            .map(|(column, value)| (column.column().name(), value.to_json(column.ty())));
-        Example { file: Some(file.clone()), pos: Some(*pos), values: values.collect(), ..Example::default() }
-    };
-    report.examples = tally.examples.iter().filter(|_| report.status == Status::Failed).map(example).collect();
+    let examples = tally.examples.iter().filter(|_| report.status == Status::Failed);
+    report.examples = examples.map(|(row, values)| example(row_rule, row, values)).collect();
     Ok(())
+}
+
+pub(crate) fn example(rule: &RowRule, (file, pos): &(String, u64), values: &[Value]) -> Example {
+    let values =
+        rule.shown.iter().zip(values).map(|(column, value)| (column.column().name(), value.to_json(column.ty())));
+    Example { file: Some(file.clone()), pos: Some(*pos), values: values.collect(), ..Example::default() }
+}
+
+/// One of the groups of a rule's `per`.
+pub(crate) enum Group {
+    Partition(PartitionId),
+    Values(Vec<Value>),
+}
+
+fn groups(
+    run: &Run,
+    partial: &Partial,
+    bound: &BoundRule,
+    tally: &Tally,
+    measurement: &Measurement,
+) -> Vec<(Group, Scored)> {
+    if bound.rule.per == Some(Per::Partition) {
+        let group = |(id, label)| (Group::Partition(id), scored(label, counts_in(tally, measurement, partial, id)));
+        return with_rows(run, partial).into_iter().map(group).collect();
+    }
+    let by = measurement.rule().map_or(&[][..], |rule| &rule.group_by);
+    let part = |(column, value): (&ColumnRef, &Value)| {
+        let text = if run.redaction.touches(column.roots()) { REDACTED.into() } else { value.to_text(column.ty()) };
+        format!("{}={text}", column.column().name())
+    };
+    let group = |(values, counts): &(Vec<Value>, Counts)| {
+        (Group::Values(values.clone()), scored(by.iter().zip(values).map(part).join("/"), *counts))
+    };
+    tally.groups.values().map(group).collect()
+}
+
+/// Worst first.
+fn only_failing(groups: Vec<(Group, Scored)>, tolerance: &Tolerance, tally: &Tally) -> Result<Vec<(Group, Scored)>> {
+    let mut failing = Vec::new();
+    for group in groups.into_iter().filter(|(_, group)| group.score.is_some()) {
+        failing.extend((!meets(tolerance, &group.1.counts, tally)?.0).then_some(group));
+    }
+    failing.sort_by(|(_, a), (_, b)| worse(a, b));
+    Ok(failing)
+}
+
+/// The groups of a rule that fail, worst first, if its examples may come from others.
+pub(crate) fn failing_groups(run: &Run, bound: &BoundRule, answer: Option<&Answer>) -> Result<Option<Vec<Group>>> {
+    let totals = run.totals.lock();
+    let found = tally(run, &totals.partial, bound, answer).filter(|_| bound.rule.per.is_some());
+    let Some((tally, measurement)) = found else { return Ok(None) };
+    let failing = only_failing(groups(run, &totals.partial, bound, tally, measurement), &bound.rule.tolerance, tally)?;
+    let misses: u64 = failing.iter().map(|(_, group)| group.counts.misses()).sum();
+    Ok((misses < tally.counts.misses()).then(|| failing.into_iter().map(|(group, _)| group).collect()))
 }
 
 /// For a rule whose report has its counts, and which has no groups to pass one by one.
@@ -151,55 +198,14 @@ fn meets(tolerance: &Tolerance, counts: &Counts, tally: &Tally) -> Result<(bool,
     })
 }
 
-/// Worst first.
-pub(super) fn partitions(run: &Run, partial: &Partial, answers: &Answers) -> Vec<PartitionReport> {
-    let rules = run.bound.rules.iter().enumerate();
-    let answer = |index| answers.get(&index)?.as_ref().ok();
-    let rules: Vec<_> =
-        rules.filter_map(|(index, bound)| Some((bound, tally(run, partial, bound, answer(index))?))).collect();
-    let report = |(id, partition): (PartitionId, String)| {
-        let counts: Vec<Counts> =
-            rules.iter().map(|(_, (tally, measurement))| counts_in(tally, measurement, partial, id)).collect();
-        let missed = rules.iter().zip(&counts).filter(|(_, counts)| counts.misses() > 0);
-        let rules = worst(missed.map(|((bound, _), counts)| scored(bound.rule.name.clone(), *counts)).collect());
-        PartitionReport {
-            partition,
-            rows: partial.facts.rows[&id],
-            score: mean_score(counts.iter().map(Counts::score)),
-            rules,
-        }
-    };
-    let mut reports: Vec<PartitionReport> = labels(run, partial).into_iter().map(report).collect();
-    reports.sort_by(|a, b| order(a.score, b.score).then_with(|| a.partition.cmp(&b.partition)));
-    reports
-}
-
-/// The partitions that have rows.
-fn labels(run: &Run, partial: &Partial) -> BTreeMap<PartitionId, String> {
-    let found = run.plan.found();
-    let specs = &run.plan.table.table.metadata.specs;
-    let with_rows = found.partitions.iter().filter(|(id, _)| partial.facts.rows.contains_key(id));
-    with_rows
-        .map(|(id, (spec, values))| (*id, specs[spec].label(values, |field| run.redaction.hides(field.source_id))))
-        .collect()
-}
-
-fn counts_in(tally: &Tally, measurement: &Measurement, partial: &Partial, partition: PartitionId) -> Counts {
-    let counts = tally.partitions.get(&partition).copied().unwrap_or_default();
-    let rest = partial.facts.rows[&partition].saturating_sub(counts.misses() + counts.ignored);
-    Counts { passed: if measurement.counts_elements() { counts.passed } else { rest }, ..counts }
-}
-
-fn scored(name: String, counts: Counts) -> Scored {
+pub(super) fn scored(name: String, counts: Counts) -> Scored {
     Scored { name, score: counts.score(), counts, observed: None }
 }
 
-fn worst(mut all: Vec<Scored>) -> Vec<Scored> {
-    all.sort_by(|a, b| order(a.score, b.score).then_with(|| a.name.cmp(&b.name)));
-    all.truncate(WORST);
-    all
+pub(super) fn worse(a: &Scored, b: &Scored) -> Ordering {
+    order(a.score, b.score).then_with(|| a.name.cmp(&b.name))
 }
 
-fn order(a: Option<f64>, b: Option<f64>) -> std::cmp::Ordering {
+pub(super) fn order(a: Option<f64>, b: Option<f64>) -> Ordering {
     a.unwrap_or(f64::INFINITY).total_cmp(&b.unwrap_or(f64::INFINITY))
 }

@@ -33,6 +33,8 @@ const MOST_TASK_ROWS: u64 = 8 << 20;
 const LEAST_MATCHED_KEYS: u64 = 1 << 18;
 /// A packed key with its position and its share of a header. Longer keys are found out when the disk is full.
 const LEAST_KEY_BYTES: u64 = 14;
+/// So many keys are matched in the time that it takes to read and scatter one.
+const MATCHED_FOR_ONE_READ: u64 = 2;
 /// More rounds cannot help if one key alone fills the disk.
 const MOST_RESTARTS: usize = 4;
 const MOST_ROUNDS: u64 = 1024;
@@ -96,6 +98,7 @@ impl<'a> Meeting<'a> {
 
     pub(crate) async fn meet(&self, inputs: &[Input], bucketing: Bucketing) -> Result<Outcome> {
         if self.is_alone() {
+            self.job.expect_rows(rows_of(inputs));
             let task = KeyTask::CollectAndMatch(Vec::new(), bucketing);
             return Ok(self.task(task, inputs.to_vec(), Traffic::Rows).await?.outcome);
         }
@@ -105,6 +108,7 @@ impl<'a> Meeting<'a> {
         let spools_before = self.spools.lock().len();
         'all_rounds: loop {
             rounds = rounds.clamp(1, MOST_ROUNDS);
+            self.job.expect_rows(rounds.saturating_mul(rows_of(inputs)).saturating_add(keys / MATCHED_FOR_ONE_READ));
             let mut found = self.nothing_found();
             for round in 0..rounds as u32 {
                 let bucket_keys = bucketing.bucket_keys / rounds;
@@ -156,6 +160,7 @@ impl<'a> Meeting<'a> {
                 .map(|number| self.task(KeyTask::Match(bucketing.clone()), Vec::new(), traffic(number)))
                 .collect(),
             |done| {
+                self.job.count_rows(keys / tasks / MATCHED_FOR_ONE_READ);
                 found.merge(done.outcome);
                 held.try_resize(found.findings.bytes()).map(|()| true)
             },

@@ -45,7 +45,7 @@ pub(crate) struct KeyCheck<'a> {
 }
 
 impl<'a> KeyCheck<'a> {
-    /// It is a lookup in `other`, or else `unique`, for which the keys of `earlier` count as taken.
+    /// It is a lookup in `other`, or else `unique` or `intervals`, for which the keys of `earlier` count as taken.
     pub(crate) async fn new(
         coordinator: &'a Coordinator,
         job: &'a Job,
@@ -54,9 +54,13 @@ impl<'a> KeyCheck<'a> {
         other: Option<&Other>,
         earlier: Option<&Plan>,
     ) -> Result<Self> {
-        let own_types = || measurement.columns.iter().map(|column| column.ty().clone()).collect();
+        let own_types = || measurement.required_columns().iter().map(|column| column.ty().clone()).collect();
         let types = other.map_or_else(own_types, |other| other.types.clone());
-        let unjudged = Measurement { kind: Kind::Rule(Box::new(RowRule::new(Test::Anything))), ..measurement.clone() };
+        let (operation, test) = match measurement.rule().map(|rule| &rule.test) {
+            Some(test @ Test::Disjoint { gaps_fail }) => (Operation::Disjoint { gaps_fail: *gaps_fail }, test.clone()),
+            _ => (if other.is_some() { Operation::Lookup } else { Operation::Unique }, Test::Anything),
+        };
+        let unjudged = Measurement { kind: Kind::Rule(Box::new(RowRule::new(test))), ..measurement.clone() };
         let mut inputs = vec![Input::new(&run.plan, measurement, true).await?];
         if let Some(other) = other {
             let theirs = Measurement { columns: other.key.clone(), filter: None, missing: Vec::new(), ..unjudged };
@@ -64,13 +68,15 @@ impl<'a> KeyCheck<'a> {
         } else if let Some(earlier) = earlier {
             inputs.push(Input::new(earlier, unjudged, false).await?);
         }
-        let operation = if other.is_some() { Operation::Lookup } else { Operation::Unique };
+
         Ok(Self { meeting: Meeting::new(coordinator, job, run, &inputs), inputs, types, operation })
     }
 
     /// With the positions of the rows that fail.
     pub(crate) async fn tally(&self, failed_rows: Option<FailedRows>) -> Result<(Tally, Misses)> {
+        let to_read_again = failed_rows.is_some().then(|| self.meeting.job.part(self.inputs[0].rows()));
         let Outcome { partial, findings, .. } = self.find().await?;
+        drop(to_read_again);
         let (judged, misses) = (&self.inputs[0], findings.misses);
         let mut tally = tally_of(partial)?;
         let held = self.meeting.coordinator.scheduler.memory().reservation("the positions of the rows that fail");
@@ -110,7 +116,9 @@ impl<'a> KeyCheck<'a> {
         if !is_costly || self.inputs.len() > 1 || !Keys::are_bytes(&self.types) {
             return self.meeting.meet(&self.inputs, values).await;
         }
+        let to_confirm = self.meeting.job.part(rows / 2);
         let mut found = self.meeting.meet(&self.inputs, Bucketing { fingerprints: true, ..values.clone() }).await?;
+        drop(to_confirm);
         let suspects = std::mem::take(&mut found.findings).misses;
         let confirmed = match suspects.bytes() {
             0 => return Ok(found),
@@ -132,6 +140,7 @@ impl<'a> KeyCheck<'a> {
         misses: &Misses,
         task: impl Fn(Arc<Misses>) -> KeyTask + Sync,
     ) -> Result<Tally> {
+        self.meeting.job.expect_rows(input.rows());
         let read = |share: Vec<Input>| {
             let splits: Vec<Split> = share.into_iter().flat_map(|input| input.splits).collect();
             let work = Work::Keys(Box::new(task(Arc::new(misses.within(&splits)))));
@@ -153,7 +162,7 @@ impl<'a> KeyCheck<'a> {
     }
 }
 
-fn tally_of(partial: Partial) -> Result<Tally> {
+pub(crate) fn tally_of(partial: Partial) -> Result<Tally> {
     match partial.states.into_iter().next() {
         Some(State::Tally(tally)) => Ok(tally),
         Some(State::Failed(message)) => Err(Error::new(message)),

@@ -23,6 +23,7 @@ pub struct Frame<'a> {
 }
 
 /// A field's value for each row, or for each element of the lists and maps that are not null.
+#[derive(Clone)]
 pub struct Items {
     pub values: Values,
     /// For elements, the row of each.
@@ -82,6 +83,11 @@ fn items_below(mut field: &Field, root: &Values, path: &[FieldId]) -> Result<Ite
 }
 
 impl Items {
+    /// A value for each row, which no file holds.
+    pub fn computed(values: Values) -> Self {
+        Self { values, rows: None, original: None }
+    }
+
     /// The values by which rows are compared. Two texts are one key only if their stored bytes are the same.
     pub fn key(&self) -> &Values {
         self.original.as_ref().unwrap_or(&self.values)

@@ -1,8 +1,7 @@
 //! Rules files: the top of the file, and the keys that any rule may have.
 
-use std::collections::HashMap;
-
 use icegauge_common::report::Severity;
+use icegauge_common::schema::{ColumnName, Schema};
 
 use icegauge_common::value::DecimalText;
 use icegauge_common::yaml::{Content, Node, Variables, unknown};
@@ -11,9 +10,11 @@ use icegauge_common::{Context, Error, Result};
 use crate::checks::KINDS;
 use crate::keys::{self, Key, Shape, column, columns, some_columns, words};
 use crate::names::DefaultName;
-use crate::{Check, Per, Rule, RuleSet, Tolerance, names, scalar};
+use crate::{Check, Per, Rule, RuleSet, Tolerance, each_column, names, scalar};
 
-const TOP_KEYS: [&str; 3] = ["rules", "redact", "$schema"];
+/// Patterns of columns could otherwise make millions.
+const MAX_RULES: usize = 250_000;
+const TOP_KEYS: [&str; 4] = ["rules", "include", "redact", "$schema"];
 const SEVERITIES: [(&str, Severity); 3] =
     [("error", Severity::Error), ("warn", Severity::Warn), ("warning", Severity::Warn)];
 const NULLS: [(&str, bool); 2] = [("ignore", false), ("fail", true)];
@@ -21,6 +22,8 @@ const NULLS: [(&str, bool); 2] = [("ignore", false), ("fail", true)];
 /// Beside `check`, and that check's own.
 pub static RULE_KEYS: &[Key] = &[
     Key::optional("name", Shape::Value).help("Distinct within the file. History and alerts know the rule by it."),
+    Key::optional("description", Shape::Value).help("Why the rule matters. Reports and alerts show it."),
+    Key::optional("owner", Shape::Value).help("Who is to act when it fails. Reports and alerts show it."),
     Key::optional("tags", Shape::Values).help("`--only TAG` runs the rules that have a tag."),
     Key::optional("dimension", Shape::Words(|| keys::names(&scalar::DIMENSIONS))),
     Key::optional("severity", Shape::Words(|| keys::names(&SEVERITIES)))
@@ -33,7 +36,8 @@ pub static RULE_KEYS: &[Key] = &[
     Key::optional("missing_values", Shape::Values).help("Values that count as null."),
 ];
 
-pub fn read(root: &Node, variables: &Variables) -> Result<RuleSet> {
+/// `schema` has the columns for which a pattern may stand.
+pub fn read(root: &Node, variables: &Variables, schema: &Schema) -> Result<RuleSet> {
     if root.entries().is_err() {
         return Err(Error::new(format!(
             "line {}: a rules file starts with `rules:`, above a list of rules",
@@ -50,43 +54,46 @@ pub fn read(root: &Node, variables: &Variables) -> Result<RuleSet> {
     };
     let nodes = match root.get("rules").map(|node| (&node.content, node.line)) {
         Some((Content::List(nodes), _)) => nodes.as_slice(),
-        None if !redact.is_empty() => &[],
+        None if !redact.is_empty() || root.get("include").is_some() => &[],
         Some((_, line)) => {
             return Err(Error::new(format!("line {line}: `rules` is a list: start each rule with `- `")));
         }
         None => return Err(Error::new(format!("line {}: `rules` is missing", root.line))),
     };
-    let mut rules: Vec<Rule> = nodes.iter().map(|node| rule(node, variables)).collect();
-    settle_names(&mut rules, nodes);
+    let mut rules = Vec::new();
+    for node in nodes {
+        let typed = without_extensions(node);
+        let filled = typed.filled(variables);
+        match filled.as_ref().map_err(Error::clone).and_then(|filled| each_column::columns(filled, schema)) {
+            Ok(None) => rules.push(rule(&typed, filled)),
+            Err(error) => rules.push(rule(&typed, Err(error))),
+            Ok(Some(columns)) => rules.extend(columns.iter().map(|column| {
+                let filled = filled.as_ref().map(|filled| each_column::rule_for(filled, column));
+                rule(&each_column::rule_for(&typed, column), filled.map_err(Error::clone))
+            })),
+        }
+        if rules.len() > MAX_RULES {
+            return Err(Error::new(format!(
+                "line {}: the file makes more than the limit of {MAX_RULES} rules",
+                node.line
+            )));
+        }
+    }
     Ok(RuleSet { rules, redact, ..RuleSet::default() })
 }
 
-/// A name that was given belongs to the first rule that gives it, ahead of any default name.
-fn settle_names(rules: &mut [Rule], nodes: &[Node]) {
-    let mut first_lines = HashMap::new();
-    let mut named = Vec::new();
-    let mut others = Vec::new();
-    for (rule, node) in rules.iter_mut().zip(nodes) {
-        if node.get("name").is_none() {
-            others.push(rule);
-        } else if let Some(line) = first_lines.get(&rule.name) {
-            let error = Error::new(format!("the rule on line {line} has the same name"));
-            rule.check = Check::Invalid { check: rule.check.name().to_owned(), error };
-            others.push(rule);
-        } else {
-            first_lines.insert(rule.name.clone(), node.line);
-            named.push(rule);
-        }
-    }
-    names::make_distinct(named.into_iter().chain(others));
+/// Keys that start with `x-` are their author's own.
+fn without_extensions(rule: &Node) -> Node {
+    let Ok(entries) = rule.entries() else { return rule.clone() };
+    let known = entries.iter().filter(|entry| !entry.key.starts_with("x-"));
+    Node { line: rule.line, content: Content::Map(known.cloned().collect()) }
 }
 
-fn rule(typed: &Node, variables: &Variables) -> Rule {
-    let filled = typed.filled(variables);
+fn rule(typed: &Node, filled: Result<Node>) -> Rule {
     let node = filled.as_ref().unwrap_or(typed);
     let default_name = default_name(node, typed);
     let name = node.text_of("name").map_or_else(|| default_name.spelled(names::brief), str::to_owned);
-    let holds_sql = node.text_of("name").is_none() && (default_name.sql.is_some() || default_name.filter.is_some());
+    let holds_sql = node.text_of("name").is_none() && default_name.holds_sql();
     let rule = filled.as_ref().map_err(Error::clone).and_then(|node| valid_rule(node, name.clone()));
     let rule = rule.unwrap_or_else(|error| {
         let check = Check::Invalid { check: node.text_of("check").unwrap_or_default().into(), error };
@@ -97,18 +104,40 @@ fn rule(typed: &Node, variables: &Variables) -> Rule {
     // A variable in the rule's name gives each of its values a history of its own.
     let varying = |key: &str| typed.text_of(key).filter(|text| text.contains("${"));
     let series = varying("where").map(|sql| format!("{sql}{}", varying("name").map_or("", |_| &rule.name)));
-    Rule { line: Some(typed.line), default_name: holds_sql.then_some(default_name), series, ..rule }
+    let prose = |key: &str| node.text_of(key).map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned);
+    Rule {
+        line: Some(typed.line),
+        is_named: node.get("name").is_some(),
+        description: prose("description"),
+        owner: prose("owner"),
+        default_name: holds_sql.then_some(default_name),
+        series,
+        ..rule
+    }
 }
 
 fn default_name(node: &Node, typed: &Node) -> DefaultName {
     let check = node.text_of("check").unwrap_or("rule").trim().to_lowercase();
     let lists_types = |key: &Key| matches!(key.shape, Shape::TypedColumns);
     let is_about_all = KINDS.iter().any(|kind| kind.name == check && kind.keys.iter().any(lists_types));
-    let columns = node.get("column").into_iter().chain(node.items_of("columns")).filter(|_| !is_about_all);
-    let columns = columns.filter_map(|node| Some(column(node).ok()?.to_string()));
+    // The columns of a period, and those by which groups are reconciled, tell such rules apart.
+    let named = |node| -> Vec<ColumnName> {
+        let single = ["column", "from", "to"].into_iter().filter_map(|key| Node::get(node, key));
+        let columns = single.chain(node.items_of("columns")).chain(node.items_of("by")).filter(|_| !is_about_all);
+        columns.filter_map(|node| column(node).ok()).collect()
+    };
+    let is_computed = |name: &ColumnName| matches!(name, ColumnName::Expression(_));
+    let columns = named(node).into_iter().filter(|name| !is_computed(name));
+    let computed = named(typed).into_iter().filter(is_computed).map(|name| name.to_string());
     DefaultName {
         check,
-        subjects: node.text_of("metric").map(str::to_lowercase).into_iter().chain(columns).collect(),
+        subjects: node
+            .text_of("metric")
+            .map(str::to_lowercase)
+            .into_iter()
+            .chain(columns.map(|name| name.to_string()))
+            .collect(),
+        computed: typed.get("expr").and_then(|node| node.texts().ok()).into_iter().flatten().chain(computed).collect(),
         sql: typed.text_of("sql").map(str::to_owned),
         filter: typed.text_of("where").map(str::to_owned),
     }
@@ -118,7 +147,12 @@ fn valid_rule(node: &Node, name: String) -> Result<Rule> {
     node.entries().context(|| "a rule looks like `{check: not_null, column: id}`")?;
     let check_names = || KINDS.iter().map(|kind| kind.name);
     let Some(check) = node.optional("check", Node::text)? else {
-        let any_key: Vec<&str> = KINDS.iter().flat_map(|kind| kind.keys).chain(RULE_KEYS).map(|key| key.name).collect();
+        let any_key: Vec<&str> = KINDS
+            .iter()
+            .flat_map(|kind| kind.all_keys())
+            .chain(RULE_KEYS.iter().copied())
+            .map(|key| key.name)
+            .collect();
         let mistyped = node.entries()?.iter().find(|entry| !any_key.contains(&entry.key.as_str()));
         let hint = mistyped.map(|entry| format!(" (is `{}` meant as that?)", entry.key)).unwrap_or_default();
         let names = check_names().collect::<Vec<_>>().join(", ");
@@ -126,10 +160,13 @@ fn valid_rule(node: &Node, name: String) -> Result<Rule> {
     };
     let kind = KINDS.iter().find(|kind| kind.name.eq_ignore_ascii_case(check.trim()));
     let kind = kind.context(|| unknown("check", check, check_names()))?;
-    let known: Vec<&str> = kind.keys.iter().chain(RULE_KEYS).map(|key| key.name).chain(["check"]).collect();
+    let known: Vec<&str> = kind.all_keys().iter().chain(RULE_KEYS).map(|key| key.name).chain(["check"]).collect();
     // A value with a comma in it reads as a key.
     node.only(&known).map_err(scalar::quoting)?;
     node.optional("name", words)?;
+    for prose in ["description", "owner"] {
+        node.optional(prose, |text| if text.is_null() { Ok("") } else { text.text() })?;
+    }
 
     let default = Rule::new(name, (kind.read)(node)?);
     let tolerance = match (node.optional("threshold", threshold)?, node.optional("max_failed", scalar::count)?) {

@@ -29,22 +29,29 @@ pub enum Presence {
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
-    /// Texts by name.
-    Texts,
+
     Value,
     Values,
     /// A number from 0 up, perhaps in percent.
     Amount,
     Limit,
     Column,
+    /// The column that is checked, for which `expr` or `columns` may stand.
+    Subject,
     Columns,
+    /// Other tables by name.
+    Tables,
     TypedColumns,
     Metric,
     Words(fn() -> Vec<&'static str>),
 }
 
-pub const COLUMN: Key = Key::required("column", Shape::Column);
-pub const OPTIONAL_COLUMN: Key = Key::optional("column", Shape::Column);
+pub const COLUMN: Key = Key::required("column", Shape::Subject);
+pub const OPTIONAL_COLUMN: Key = Key::optional("column", Shape::Subject);
+pub const SCORED_COLUMN: Key = Key::optional("column", Shape::Column).help("The column that the rule is scored under.");
+pub const EXPR: Key =
+    Key::optional("expr", Shape::Values).help("SQL that gives a value for each row, in place of `column`.");
+pub const EACH_COLUMN: Key = COLUMNS.help("A rule for each of these. `*` in a name stands for any text.");
 pub const COLUMNS: Key = Key::optional("columns", Shape::Columns);
 pub const MIN: Key = Key { presence: Presence::AtLeastOne, ..Key::optional("min", Shape::Limit) };
 pub const MAX: Key = Key { name: "max", ..MIN };
@@ -81,6 +88,10 @@ pub fn words(node: &Node) -> Result<String> {
 pub fn column(node: &Node) -> Result<ColumnName> {
     match &node.content {
         Content::List(parts) if !parts.is_empty() => node.texts().map(ColumnName::Parts),
+        Content::Map(_) if node.get("expr").is_some() => {
+            node.only(&["expr"])?;
+            node.required("expr", words).map(ColumnName::Expression)
+        }
         _ => Ok(ColumnName::Text(node.text()?.to_owned())),
     }
 }
@@ -94,7 +105,15 @@ pub fn some_columns(node: &Node) -> Result<Vec<ColumnName>> {
 }
 
 pub fn its_column(rule: &Node) -> Result<ColumnName> {
-    rule.required("column", column)
+    optional_column(rule)?.context(|| "`column` is missing")
+}
+
+/// The rule's `column`, or its `expr`.
+pub fn optional_column(rule: &Node) -> Result<Option<ColumnName>> {
+    match (rule.optional("column", column)?, rule.optional("expr", words)?) {
+        (Some(_), Some(_)) => Err(Error::new("give `column` or `expr`, not both")),
+        (column, sql) => Ok(column.or(sql.map(ColumnName::Expression))),
+    }
 }
 
 pub fn its_key(rule: &Node) -> Result<Vec<ColumnName>> {
@@ -102,9 +121,15 @@ pub fn its_key(rule: &Node) -> Result<Vec<ColumnName>> {
 }
 
 pub fn its_columns(rule: &Node) -> Result<Vec<ColumnName>> {
-    match (rule.optional("column", column)?, rule.optional("columns", some_columns)?) {
-        (Some(_), Some(_)) => Err(Error::new("give `column` or `columns`, not both")),
-        (one, several) => Ok(several.unwrap_or_else(|| one.into_iter().collect())),
+    let expressions = |node: &Node| node.items().iter().map(|sql| words(sql).map(ColumnName::Expression)).collect();
+    match (
+        rule.optional("column", column)?,
+        rule.optional("columns", some_columns)?,
+        rule.optional("expr", expressions)?,
+    ) {
+        (Some(_), Some(_), _) => Err(Error::new("give `column` or `columns`, not both")),
+        (Some(_), _, Some(_)) | (_, Some(_), Some(_)) => Err(Error::new("give columns or `expr`, not both")),
+        (one, several, computed) => Ok(several.or(computed).unwrap_or_else(|| one.into_iter().collect())),
     }
 }
 
@@ -119,7 +144,7 @@ pub fn limits(rule: &Node, read: fn(&Node) -> Result<String>) -> Result<Limits> 
 
 pub fn its_metric(rule: &Node) -> Result<(Metric, Option<ColumnName>)> {
     let metric = rule.required("metric", Metric::read)?;
-    match (metric, rule.optional("column", column)?) {
+    match (metric, optional_column(rule)?) {
         (Metric::Rows, Some(_)) => Err(Error::new("`rows` takes no column; `count` counts a column's values")),
         (metric, None) if metric != Metric::Rows => Err(Error::new("`column` is missing")),
         figure => Ok(figure),

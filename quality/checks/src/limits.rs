@@ -32,6 +32,16 @@ impl Limits {
         self.min.iter().chain(&self.max)
     }
 
+    /// As they are displayed, but for `between 1 and 5`.
+    pub fn sentence(&self) -> String {
+        match (&self.min, &self.max) {
+            (Some(min), Some(max)) if min != max && min.inclusive && max.inclusive => {
+                format!("{}between {} and {}", if self.outside { "not " } else { "" }, min.text, max.text)
+            }
+            _ => self.to_string(),
+        }
+    }
+
     pub fn interval(&self, ty: &Type) -> Result<Interval> {
         if let (Some(min), Some(max)) = (&self.min, &self.max) {
             let comparable = if ty.is_number() { &Type::Double } else { ty };

@@ -6,6 +6,7 @@ use icegauge_common::schema::Type;
 use icegauge_common::value::{DecimalText, Value};
 use icegauge_common::yaml::Node;
 use icegauge_common::{Context, Error, Result};
+use icegauge_measure::groups::{Aggregate, Quantity, Statistic};
 use icegauge_measure::partial::State;
 use serde_json::Value as Json;
 
@@ -89,6 +90,34 @@ impl Metric {
             Self::MeanLength => (has_length, Type::Double),
         };
         fits.then_some(figure).context(|| format!("a {ty} does not have this metric"))
+    }
+
+    /// How workers find it for each group.
+    pub fn statistic(self, column: Option<&Type>) -> Result<Statistic> {
+        let result = self.result_type(column)?;
+        let input = column.cloned().unwrap_or(Type::Unknown);
+        if matches!(self, Self::Min | Self::Max) && !input.is_number() && !input.is_temporal() {
+            return Err(Error::new(format!("with `per`, `{self}` needs a number or a time, and not a {input}")));
+        }
+        let (quantity, aggregate) = match self {
+            Self::Rows => (Quantity::Presence, Aggregate::Rows),
+            Self::Count => (Quantity::Presence, Aggregate::Count),
+            Self::Nulls => (Quantity::Presence, Aggregate::Nulls),
+            Self::NullPercent => (Quantity::Presence, Aggregate::NullPercent),
+            Self::Nans => (Quantity::Nan, Aggregate::Count),
+            Self::Blanks => (Quantity::Blank, Aggregate::Count),
+            Self::Distinct => (Quantity::Value, Aggregate::Distinct),
+            Self::Min => (Quantity::Finite, Aggregate::Min),
+            Self::Max => (Quantity::Finite, Aggregate::Max),
+            Self::Sum => (Quantity::Finite, Aggregate::Sum),
+            Self::Mean => (Quantity::Finite, Aggregate::Mean),
+            Self::Stddev => (Quantity::Finite, Aggregate::Stddev),
+            Self::Quantile(at) => (Quantity::Finite, Aggregate::Quantile(at)),
+            Self::MinLength => (Quantity::Length, Aggregate::Min),
+            Self::MaxLength => (Quantity::Length, Aggregate::Max),
+            Self::MeanLength => (Quantity::Length, Aggregate::Mean),
+        };
+        Ok(Statistic { quantity, aggregate, input, result })
     }
 
     /// Whether it tells of the column's values, and is no count or length.

@@ -7,6 +7,7 @@ use crate::checks::{KINDS, Kind, Subject};
 use crate::file::RULE_KEYS;
 use crate::keys::{Key, Presence, Shape, names};
 use crate::metric::METRICS;
+use crate::other_table;
 
 /// A section in Markdown for each check of the subject.
 pub fn manual(subject: Subject) -> String {
@@ -38,10 +39,11 @@ pub fn editor_schema() -> Json {
         "amount": {"type": ["number", "string"], "minimum": 0},
         "limit": scalar,
         "column": {
-            "description": "A name, a dotted path, or a list of path parts.",
-            "anyOf": [defined("value"), {"type": "array", "items": defined("value"), "minItems": 1}]
+            "description": "A name, a dotted path, a list of path parts, or {expr: SQL}.",
+            "anyOf": [defined("value"), defined("expr"), {"type": "array", "items": defined("value"), "minItems": 1}]
         },
-        "columns": {"anyOf": [defined("value"), {"type": "array", "items": defined("column")}]},
+        "expr": {"type": "object", "properties": {"expr": {"type": "string"}}, "required": ["expr"], "additionalProperties": false},
+        "columns": {"anyOf": [defined("value"), defined("expr"), {"type": "array", "items": defined("column")}]},
         "metric": {"anyOf": [{"enum": names(&METRICS)}, percentile, defined("variable")]},
         "common_key": {"enum": common.keys().collect_vec()},
         "rule": {
@@ -62,25 +64,32 @@ pub fn editor_schema() -> Json {
         "properties": {
             "rules": {"type": "array", "items": defined("rule")},
             "redact": {"description": "Columns whose values stay out of every output.", "allOf": [defined("columns")]},
+            "include": {"description": "More rules files, by paths that start at this one.", "allOf": [defined("values")]},
             "$schema": {"type": "string"}
         },
         "patternProperties": {"^x-": {"description": "Free to hold anchors."}},
         "additionalProperties": false,
-        "anyOf": [{"required": ["rules"]}, {"required": ["redact"]}],
+        "anyOf": [{"required": ["rules"]}, {"required": ["redact"]}, {"required": ["include"]}],
         "definitions": definitions
     })
 }
 
 fn check_schema(kind: &Kind) -> Json {
-    let named = |presence| kind.keys.iter().filter(move |key| key.presence == presence).map(|key| key.name);
+    let (all_keys, subject) = (kind.all_keys(), kind.subject_key());
+    let others = || kind.keys.iter().filter(move |key| subject.is_none_or(|subject| subject.name != key.name));
+    let named = |presence| others().filter(move |key| key.presence == presence).map(|key| key.name);
     let first_paragraph = kind.manual.trim_start().split("\n\n").next().unwrap_or_default();
-    let own_keys = json!({"enum": kind.keys.iter().map(|key| key.name).collect_vec()});
+    let own_keys = json!({"enum": all_keys.iter().map(|key| key.name).collect_vec()});
     let mut schema = json!({
         "description": first_paragraph.replace('\n', " "),
-        "properties": properties(kind.keys),
-        "propertyNames": {"anyOf": [defined("common_key"), own_keys]},
+        "properties": properties(&all_keys),
+        "propertyNames": {"anyOf": [defined("common_key"), own_keys, {"pattern": "^x-"}]},
         "required": named(Presence::Required).collect_vec()
     });
+    if subject.is_some_and(|key| key.presence == Presence::Required) {
+        let choices = ["column", "expr", "columns"].map(|name| json!({"required": [name]}));
+        schema["allOf"] = json!([{"oneOf": choices}]);
+    }
     for (keyword, presence) in [("oneOf", Presence::Alternative), ("anyOf", Presence::AtLeastOne)] {
         let choices = named(presence).map(|name| json!({"required": [name]})).collect_vec();
         if !choices.is_empty() {
@@ -108,12 +117,16 @@ fn properties(keys: &[Key]) -> Map<String, Json> {
 fn shape_schema(shape: Shape) -> Json {
     match shape {
         Shape::Text => json!({"type": "string"}),
-        Shape::Texts => json!({"type": "object", "additionalProperties": {"type": "string"}}),
+        Shape::Tables => {
+            let keys = properties(&[other_table::TABLE, other_table::REF, other_table::TABLE_WHERE]);
+            let table = json!({"type": ["string", "object"], "properties": keys, "required": ["table"], "additionalProperties": false});
+            json!({"type": "object", "additionalProperties": table})
+        }
         Shape::Value => defined("value"),
         Shape::Values => defined("values"),
         Shape::Amount => defined("amount"),
         Shape::Limit => defined("limit"),
-        Shape::Column => defined("column"),
+        Shape::Column | Shape::Subject => defined("column"),
         Shape::Columns => defined("columns"),
         Shape::TypedColumns => json!({"type": ["object", "array", "string"]}),
         Shape::Metric => defined("metric"),

@@ -23,6 +23,12 @@ pub struct Rule {
     pub default_name: Option<DefaultName>,
     /// From 1. A default rule has none.
     pub line: Option<usize>,
+    /// The path of its rules file, if that is known.
+    pub file: Option<String>,
+    /// Whether its author gave it its name.
+    pub is_named: bool,
+    pub description: Option<String>,
+    pub owner: Option<String>,
     pub check: Check,
     pub tags: Vec<String>,
     pub dimension: Dimension,
@@ -82,6 +88,10 @@ impl Rule {
             name,
             default_name: None,
             line: None,
+            file: None,
+            is_named: false,
+            description: None,
+            owner: None,
             dimension: check.demand().map(|demand| demand.dimension()).unwrap_or_default(),
             check,
             tags: Vec::new(),
@@ -95,9 +105,25 @@ impl Rule {
         }
     }
 
-    /// Its `where`, and the SQL of its check.
+    /// The columns that it names, in any table.
+    pub fn names(&self) -> impl Iterator<Item = &ColumnName> {
+        let groups = if let Some(Per::Columns(names)) = &self.per { names.as_slice() } else { &[] };
+        let more = self.check.demand().map(|demand| demand.more_columns()).unwrap_or_default();
+        self.check.columns().iter().chain(groups).chain(more)
+    }
+
+    /// Its `where`, and all the SQL of its check.
     pub fn sql(&self) -> impl Iterator<Item = &str> {
-        self.filter.as_deref().into_iter().chain(self.check.demand().and_then(|demand| demand.sql()))
+        let demand = self.check.demand();
+        let computed =
+            self.names().filter_map(|name| if let ColumnName::Expression(sql) = name { Some(sql) } else { None });
+        let of_tables = demand.into_iter().flat_map(|demand| demand.tables()).flat_map(|table| &table.filter);
+        self.filter
+            .iter()
+            .chain(computed)
+            .chain(of_tables)
+            .map(String::as_str)
+            .chain(demand.and_then(|demand| demand.sql()))
     }
 
     /// All that decides which rows pass it. Its name, line, tags and dimension do not.
@@ -112,6 +138,10 @@ impl Rule {
             name: _,
             default_name: _,
             line: _,
+            file: _,
+            is_named: _,
+            description: _,
+            owner: _,
             tags: _,
             dimension: _,
             severity: _,

@@ -61,6 +61,11 @@ pub enum Test {
     Known(u128),
     /// Its row is not among those that a key query found.
     NotListed,
+    /// As `NotListed`, for rows whose last two columns are the ends of a period. Those two may be null.
+    Disjoint {
+        gaps_fail: bool,
+    },
+    IsJson,
     /// It is text in this notation.
     ReadsAs(Notation),
     /// It is text in this notation, for a value in the interval.
@@ -109,17 +114,33 @@ impl Measurement {
         self.columns.first().is_some_and(|column| column.column().is_element())
     }
 
-    pub fn expressions(&self) -> impl Iterator<Item = &Sql> {
+    /// Its own columns, and those by which it groups or which it shows.
+    pub fn all_columns(&self) -> impl Iterator<Item = &ColumnRef> {
+        let more = self.rule().into_iter().flat_map(|rule| rule.group_by.iter().chain(&rule.shown));
+        let time = if let Kind::Periods(periodic) = &self.kind { periodic.time() } else { None };
+        self.columns.iter().chain(more).chain(time)
+    }
+
+    /// Those of its columns in which a null leaves a row with nothing to judge.
+    pub fn required_columns(&self) -> &[ColumnRef] {
+        match self.rule().map(|rule| &rule.test) {
+            Some(Test::Disjoint { .. }) => &self.columns[..self.columns.len() - 2],
+            _ => &self.columns,
+        }
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Sql> {
         let own = self.rule().and_then(|rule| if let Test::Holds(sql) = &rule.test { Some(sql) } else { None });
         self.filter.iter().chain(own)
     }
 
+    pub fn expressions(&self) -> impl Iterator<Item = &Sql> {
+        self.conditions().chain(self.all_columns().filter_map(|column| column.computed.as_deref()))
+    }
+
     /// The top-level fields that it reads; one may come several times, pruned in different ways.
     pub fn roots(&self) -> impl Iterator<Item = &Field> {
-        let more = self.rule().into_iter().flat_map(|rule| rule.group_by.iter().chain(&rule.shown));
-        let time = if let Kind::Periods(periodic) = &self.kind { periodic.time() } else { None };
-        let columns = self.columns.iter().chain(more).chain(time).map(|column| &column.root);
-        columns.chain(self.expressions().flat_map(|sql| &sql.columns))
+        self.all_columns().flat_map(ColumnRef::roots).chain(self.conditions().flat_map(|sql| &sql.columns))
     }
 
     /// Whether its result may be stored: it does not depend on the clock, and it holds no redacted value.

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 use crate::measurement::{Kind, Measurement};
 
 pub const MAX_EXAMPLES: usize = 5;
+/// Of the failures that are no rows of the table.
+pub const MAX_LISTED: usize = 10;
 /// The most groups that a rule's `per` may make.
 pub const MAX_GROUPS: usize = 100_000;
 
@@ -42,6 +44,8 @@ pub struct Tally {
     pub groups: BTreeMap<Vec<u8>, (Vec<Value>, Counts)>,
     /// The first rows that missed, by file and position.
     pub examples: BTreeMap<(String, u64), Vec<Value>>,
+    /// The first failures that are no rows of the table, each as a JSON object, by the bytes that order them.
+    pub listed: BTreeMap<Vec<u8>, String>,
     /// How many keys are shared by several rows.
     pub duplicate_keys: u64,
     /// How many rows would have to go for every key to be unique.
@@ -130,12 +134,16 @@ impl Tally {
             self.groups.entry(key).or_insert((values, Counts::default())).1.add(&counts);
         }
         self.examples.extend(other.examples);
+        self.listed.extend(other.listed);
         self.trim_examples();
     }
 
     pub fn trim_examples(&mut self) {
         while self.examples.len() > MAX_EXAMPLES {
             self.examples.pop_last();
+        }
+        while self.listed.len() > MAX_LISTED {
+            self.listed.pop_last();
         }
     }
 }

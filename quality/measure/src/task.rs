@@ -1,5 +1,6 @@
 //! What a coordinator asks of a worker, and what comes back.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -42,6 +43,7 @@ pub enum Work {
     Scan(Scan),
     Keys(Box<KeyTask>),
     Query(Box<Query>),
+    Fetch(Fetch),
     Compare(Box<CompareTask>),
     Explain(Box<ExplainTask>),
 }
@@ -69,6 +71,15 @@ pub struct Reference {
     pub types: Vec<Type>,
 }
 
+/// Asks for some columns of a few rows. They come back as the examples of a tally, in which a hash stands for each
+/// path, since that may hold a redacted value.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Fetch {
+    /// By their files' recorded paths, and their positions.
+    pub rows: BTreeSet<(String, u64)>,
+    pub columns: Vec<ColumnRef>,
+}
+
 /// A question about the slice, which is the table `t`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
@@ -91,6 +102,16 @@ pub const NEW_ROWS: &str = "new_rows";
 pub enum Statement {
     Sql(String),
     Figure(Box<ExactFigure>),
+    Failures(Box<Failures>),
+}
+
+/// A query whose rows are a rule's failures. The answer is a tally.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Failures {
+    pub sql: String,
+    /// The indices of the results that may be shown.
+    pub shown: Vec<usize>,
+    pub failed_rows: Option<FailedRows>,
 }
 
 /// A figure of a column's values that its profile cannot give exactly. The answer is one row with one value.
@@ -131,6 +152,10 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn of_tally(tally: Tally) -> Self {
+        Self { partial: Partial { states: vec![State::Tally(tally)], ..Partial::default() }, ..Self::default() }
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.partial.merge(other.partial);
         self.bytes_read += other.bytes_read;

@@ -1,4 +1,4 @@
-//! A condition on one row.
+//! A condition on one row, or a value that is computed from one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,7 +11,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, Operator, Volatility};
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use datafusion::sql::sqlparser::ast;
 use icegauge_common::filter::Sql;
-use icegauge_common::schema::Schema;
+use icegauge_common::schema::{Schema, Type};
+use icegauge_common::value::nearest_type;
 use icegauge_common::{Error, Result};
 
 use crate::errors::{explain, located};
@@ -21,6 +22,25 @@ use crate::{functions, syntax, types};
 
 /// Checks a condition. `now` is kept only if the result can change from run to run.
 pub fn bind(text: &str, schema: &Schema, now: DateTime<Utc>) -> Result<Sql> {
+    bind_with(text, schema, now, compile).map(|(sql, _)| sql)
+}
+
+/// As [`bind`], for a value of any type.
+pub fn bind_value(text: &str, schema: &Schema, now: DateTime<Utc>) -> Result<(Sql, Type)> {
+    let type_of = |sql: &Sql| {
+        let (expr, schema) = value(sql)?;
+        compile_value(sql)?;
+        Ok(nearest_type(&expr.get_type(&schema).map_err(explain)?))
+    };
+    bind_with(text, schema, now, type_of)
+}
+
+fn bind_with<T>(
+    text: &str,
+    schema: &Schema,
+    now: DateTime<Utc>,
+    check: impl Fn(&Sql) -> Result<T>,
+) -> Result<(Sql, T)> {
     let written = syntax::condition(text)?;
     refuse_other_rows(&written)?;
     let checked = || {
@@ -35,7 +55,7 @@ pub fn bind(text: &str, schema: &Schema, now: DateTime<Utc>) -> Result<Sql> {
         };
         let now = expr.exists(is_mutable).map_err(explain)?.then_some(now);
         let sql = Sql { text: text.to_owned(), columns, now };
-        compile(&sql).map(|_| sql)
+        check(&sql).map(|checked| (sql, checked))
     };
     checked().map_err(|error| located(error, &written, &[schema]))
 }
@@ -72,10 +92,15 @@ pub(crate) fn planned(mut expr: ast::Expr, schema: &Schema) -> Result<(Expr, Arc
     Ok((expr.map_err(explain)?, columns))
 }
 
-/// The condition with its types made explicit and its constants folded.
-pub fn simplified(sql: &Sql) -> Result<(Expr, Arc<DFSchema>)> {
+/// The value with its types made explicit and its constants folded.
+pub fn value(sql: &Sql) -> Result<(Expr, Arc<DFSchema>)> {
     let (expr, schema) = planned(syntax::condition(&sql.text)?, &Schema { fields: sql.columns.clone() })?;
-    let expr = Planning::new(sql.now).expression(expr, &schema).map_err(explain)?;
+    Ok((Planning::new(sql.now).expression(expr, &schema).map_err(explain)?, schema))
+}
+
+/// As [`value`], for a condition.
+pub fn simplified(sql: &Sql) -> Result<(Expr, Arc<DFSchema>)> {
+    let (expr, schema) = value(sql)?;
     match expr.get_type(&schema).map_err(explain)? {
         DataType::Boolean => Ok((expr, schema)),
         DataType::Null => Ok((functions::cast(expr, &DataType::Boolean), schema)),
@@ -92,6 +117,12 @@ pub fn compile(sql: &Sql) -> Result<Arc<dyn PhysicalExpr>> {
     physical(vec![expr], &schema)
 }
 
+/// As [`compile`], for a value.
+pub fn compile_value(sql: &Sql) -> Result<Arc<dyn PhysicalExpr>> {
+    let (expr, schema) = value(sql)?;
+    physical(vec![expr], &schema)
+}
+
 /// All of some conditions, which are [`simplified`], or which a query's plan has handed to a table.
 pub fn physical(terms: Vec<Expr>, schema: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
     let guarded = plan::guarded(plan::balanced(terms, Operator::And)).map_err(explain)?;
@@ -100,7 +131,7 @@ pub fn physical(terms: Vec<Expr>, schema: &DFSchema) -> Result<Arc<dyn PhysicalE
 
 #[cfg(test)]
 mod tests {
-    use icegauge_common::schema::{Field, Type};
+    use icegauge_common::schema::Field;
 
     use super::*;
 

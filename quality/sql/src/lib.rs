@@ -22,10 +22,12 @@ mod session;
 mod syntax;
 mod types;
 
-pub use self::condition::{bind, compile, physical, simplified};
+pub use self::condition::{bind, bind_value, compile, compile_value, physical, simplified, value};
 pub use self::errors::{explain, into_engine, ours};
 pub use self::plan::optimize;
 pub use self::predicate::predicate;
-pub use self::query::{can_spread, can_travel, check_query, depends_on_clock, plan_query, query_predicate, register};
+pub use self::query::{
+    Checked, can_spread, can_travel, check_query, depends_on_clock, plan_query, query_predicate, register,
+};
 pub use self::session::{config, with_features};
-pub use self::syntax::only_query;
+pub use self::syntax::{only_query, selects_only_columns};

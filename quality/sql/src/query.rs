@@ -15,9 +15,9 @@ use datafusion::logical_expr::{Expr, LogicalPlan, TableProviderFilterPushDown, T
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::prelude::{SQLOptions, SessionContext};
 use datafusion::sql::parser::Statement;
+use icegauge_common::Result;
 use icegauge_common::filter::Predicate;
 use icegauge_common::schema::{Field, Schema};
-use icegauge_common::{Error, Result};
 
 use crate::errors::{explain, located};
 use crate::{config, optimize, predicate, syntax, with_features};
@@ -58,15 +58,23 @@ pub fn register(context: &SessionContext, name: &str, table: Arc<dyn TableProvid
     })
 }
 
-/// Checks a rule's query against the schemas alone, and gives the names of the columns that it reads in any of them.
-pub async fn check_query(text: &str, tables: &[(&str, &Schema)]) -> Result<Vec<String>> {
+/// What a query does, by its plan.
+pub struct Checked {
+    /// The names of the columns that it reads, in any of its tables.
+    pub reads: BTreeSet<String>,
+    /// The names of its results.
+    pub gives: Vec<String>,
+}
+
+/// Checks a rule's query against the schemas alone.
+pub async fn check_query(text: &str, tables: &[(&str, &Schema)]) -> Result<Checked> {
     let plan = plan_without_rows(text, tables, Utc::now()).await?;
-    if plan.schema().fields().len() != 1 {
-        return Err(Error::new("the query must give one row with one value"));
-    }
     let scans = scans(&plan)?;
     let read = scans.iter().flat_map(|scan| scan.projected_schema.fields());
-    Ok(read.map(|field| field.name().clone()).collect())
+    Ok(Checked {
+        reads: read.map(|field| field.name().clone()).collect(),
+        gives: plan.schema().fields().iter().map(|field| field.name().clone()).collect(),
+    })
 }
 
 /// What holds for each row of `t` that the query needs, and the columns that it is about.

@@ -6,7 +6,7 @@ use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions_aggregate::expr_fn::{count, max};
 use datafusion::functions_nested::expr_fn::{map_keys, map_values};
 use datafusion::functions_window::expr_fn::row_number;
-use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, WindowFrame, ident, lit};
+use datafusion::logical_expr::{Expr, ExprFunctionExt, LogicalPlan, WindowFrame, cast, ident, lit};
 use datafusion::prelude::DataFrame;
 use icegauge_common::schema::{Column, Type};
 use icegauge_common::value::Value;
@@ -20,7 +20,13 @@ pub(super) fn plan(table: DataFrame, asked: &ExactFigure) -> EngineResult<Logica
         let array = Value::to_array(&[value], ty).map_err(into_engine)?;
         ScalarValue::try_from_array(&array, 0).map(lit)
     };
-    let (values, value) = values_of(table, &asked.column.column())?;
+    let (values, value) = match &asked.column.computed {
+        Some(sql) => {
+            let (computed, _) = icegauge_sql::value(sql).map_err(into_engine)?;
+            (table.select([cast(computed, ty.to_arrow()).alias("value")])?, ident("value"))
+        }
+        None => values_of(table, &asked.column.column())?,
+    };
     let mut values = values.filter(value.clone().is_not_null())?;
     if !asked.missing.is_empty() {
         let missing = asked.missing.iter().map(literal).collect::<EngineResult<_>>()?;

@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::catalog::TableProvider;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::prelude::SessionContext;
 use futures::TryStreamExt;
+use futures::stream::BoxStream;
 use icegauge_common::Result;
 use icegauge_common::schema::Schema;
-use icegauge_measure::task::{NEW_ROWS, Outcome, Output, Query, Statement};
+use icegauge_measure::partial::Tally;
+use icegauge_measure::task::{Failures, NEW_ROWS, Outcome, Output, Query, Statement};
 use icegauge_scan::split::{Slice, Split};
 
 use super::source::row_partitions;
 use super::table::Table;
 use super::{execute, figure, from_engine};
 use crate::Worker;
+use crate::listing::Listing;
 use crate::worker::Sink;
 
 /// How many times their stored size rows may take in memory.
@@ -31,6 +35,7 @@ pub(crate) async fn query(
     sink: &Sink,
 ) -> Result<Outcome> {
     let (head, peers) = (worker.clone(), peers.to_vec());
+    let failures = if let Statement::Failures(failures) = &query.statement { Some(failures.clone()) } else { None };
     let mut batches = execute(worker, async move {
         let mut tables = query.others;
         let other_tables = tables.len();
@@ -52,6 +57,7 @@ pub(crate) async fn query(
         let schemas: Vec<&Schema> = tables.iter().map(|(_, schema, _)| schema).collect();
         let plan = match &query.statement {
             Statement::Sql(sql) => icegauge_sql::plan_query(sql, &state, &schemas).await?,
+            Statement::Failures(failures) => icegauge_sql::plan_query(&failures.sql, &state, &schemas).await?,
             Statement::Figure(asked) => {
                 let plan = context.table("t").await.and_then(|table| figure::plan(table, asked));
                 icegauge_sql::optimize(plan.map_err(from_engine)?, &state)?
@@ -63,10 +69,28 @@ pub(crate) async fn query(
         let plan = state.query_planner().create_physical_plan(&plan, &state).await.map_err(from_engine)?;
         Ok((state, plan))
     });
+    if let Some(failures) = failures {
+        return count_failures(batches, *failures, sink).await;
+    }
     while let Some(batch) = batches.try_next().await? {
         sink.send(Output::Rows(batch)).await?;
     }
     Ok(Outcome::default())
+}
+
+async fn count_failures(
+    mut batches: BoxStream<'_, Result<RecordBatch>>,
+    failures: Failures,
+    sink: &Sink,
+) -> Result<Outcome> {
+    let (listing, mut tally) = (Listing::new(failures.failed_rows), Tally::default());
+    while let Some(batch) = batches.try_next().await? {
+        tally.counts.failed += batch.num_rows() as u64;
+        if let Some(rows) = listing.take(&batch.project(&failures.shown)?, None, &mut tally)? {
+            sink.send(Output::Rows(rows)).await?;
+        }
+    }
+    Ok(Outcome::of_tally(tally))
 }
 
 /// `bytes` is the stored size of the query's tables.

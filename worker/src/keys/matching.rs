@@ -59,6 +59,9 @@ where
             while let bucket = next.fetch_add(1, Ordering::Relaxed)
                 && bucket < buckets
             {
+                if let Some((sink, rows)) = &store.progress {
+                    sink.send(Output::Progress(*rows)).await?;
+                }
                 if !store.has_bucket(bucket) {
                     continue;
                 }

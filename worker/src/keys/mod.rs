@@ -3,6 +3,7 @@
 //! `tasks` runs the steps of a key check. `sections` scatters each row's key and position into buckets by hash, `store`
 //! holds them, and `matching` compares the keys of each bucket. `survey` proves keys that lie in order unique without that.
 
+mod intervals;
 mod matching;
 mod reference;
 mod repeats;

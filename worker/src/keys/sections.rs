@@ -11,10 +11,12 @@ use arrow::datatypes::DataType;
 use bytes::{Buf, BufMut};
 use icegauge_common::schema::Type;
 use icegauge_common::{Context, Result};
-use icegauge_measure::keys::{Bucketing, LaneIndex, RowGroupId, Sections};
+use icegauge_measure::keys::{Bucketing, LaneIndex, Operation, RowGroupId, Sections};
 use icegauge_scan::keys::{Key, Keys};
 use icegauge_scan::read::Values;
 use sha2::{Digest, Sha256};
+
+use super::intervals;
 
 /// The length of the section, the width of its keys (0 if they vary), that of their payloads, and the row group.
 const HEADER_BYTES: usize = 8 + 1 + 4 + 16 + 8;
@@ -49,7 +51,12 @@ impl Collector {
         row_group: RowGroupId,
         first: usize,
     ) -> Result<Sections> {
-        self.scatter(&self.keys(columns)?, Payloads::default(), present, row_group, first)
+        let (Operation::Disjoint { .. }, [key @ .., from, to]) = (&self.bucketing.operation, columns) else {
+            return self.scatter(&self.keys(columns)?, Payloads::default(), present, row_group, first);
+        };
+        let keys = if key.is_empty() { Keys::Narrow(vec![0; from.rows()]) } else { self.keys(key)? };
+        let ends = Payloads { bytes: &intervals::ends(from, to)?, width: intervals::ENDS_BYTES };
+        self.scatter(&keys, ends, present, row_group, first)
     }
 
     pub(crate) fn keys(&self, columns: &[Values]) -> Result<Keys> {

@@ -9,6 +9,7 @@ use icegauge_scan::spill::{self, SpillFile};
 use tokio_util::sync::CancellationToken;
 
 use super::sections::Section;
+use crate::worker::Sink;
 
 /// This much is held even if others have filled the pool, or each batch would be spilled by itself.
 const LEAST_SPILL_BYTES: u64 = 4 << 20;
@@ -22,6 +23,8 @@ pub(crate) struct Store {
     reservation: Reservation,
     /// Stops the reading of lanes, which no `await` interrupts.
     pub cancelled: CancellationToken,
+    /// Where each bucket that is taken up is reported, and as how many rows.
+    pub progress: Option<(Sink, u64)>,
 }
 
 #[derive(Default)]
@@ -39,6 +42,7 @@ impl Store {
             spill: None,
             reservation: memory.for_keys(),
             cancelled: CancellationToken::new(),
+            progress: None,
         }
     }
 

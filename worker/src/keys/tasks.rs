@@ -1,6 +1,7 @@
 //! A worker's part in a key check.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
@@ -12,15 +13,15 @@ use icegauge_measure::measurement::Measurement;
 use icegauge_measure::task::{FailedRows, Outcome, Output, Scan};
 use icegauge_scan::split::Slice;
 
-use super::KeyRole;
 use super::matching::find_misses;
 use super::sections::Collector;
 use super::store::Store;
 use super::survey::Survey;
+use super::{KeyRole, intervals};
 
 use crate::scan::Pass;
 use crate::worker::Sink;
-use crate::{Worker, compare};
+use crate::{Worker, compare, groups};
 
 /// Sections go to the coordinator in messages of about this size, which it reads back a few buckets at a time.
 const MESSAGE_BYTES: u64 = 8 << 20;
@@ -81,8 +82,13 @@ async fn collect_one(worker: &Worker, collection: Collection, bucketing: &Bucket
         (Operation::Compare(pairing), _) => {
             return compare::collect(worker, collection, bucketing, pairing, sink).await;
         }
-        (Operation::Unique | Operation::Lookup, Some(suspects)) => KeyRole::Confirm(collector, suspects.clone()),
-        (Operation::Unique | Operation::Lookup, None) => KeyRole::Collect(collector),
+        (Operation::Groups(grouping), _) => {
+            return groups::collect(worker, collection, bucketing, grouping, sink).await;
+        }
+        (Operation::Unique | Operation::Lookup | Operation::Disjoint { .. }, Some(suspects)) => {
+            KeyRole::Confirm(collector, suspects.clone())
+        }
+        (Operation::Unique | Operation::Lookup | Operation::Disjoint { .. }, None) => KeyRole::Collect(collector),
     };
     read_as(worker, collection, role, sink).await
 }
@@ -146,13 +152,31 @@ async fn send_on(worker: Worker, mut outputs: Outputs, sink: Sink) -> Result<Out
     Ok(outcome)
 }
 
-async fn hold_and_match(worker: Worker, mut outputs: Outputs, bucketing: Bucketing, sink: Sink) -> Result<Outcome> {
+async fn hold_and_match(worker: Worker, outputs: Outputs, bucketing: Bucketing, sink: Sink) -> Result<Outcome> {
+    // A third of the rows are reported only as their keys are matched.
+    let owed = Arc::new(AtomicU64::new(0));
+    let owing = owed.clone();
+    let hold_back = move |output| match output {
+        Output::Progress(rows) => {
+            owing.fetch_add(rows / 3, Ordering::Relaxed);
+            Output::Progress(rows - rows / 3)
+        }
+        other => other,
+    };
+    let mut outputs = outputs.map_ok(hold_back).boxed();
     let (mut outcome, mut store) = (Outcome::default(), Store::new(bucketing.buckets, worker.memory()));
     while let Some(sections) = next_sections(&mut outputs, &mut outcome, &sink).await? {
         store.hold(sections)?;
     }
+    let (owed, buckets) = (owed.load(Ordering::Relaxed), u64::from(bucketing.buckets.max(1)));
+    if owed > 0 {
+        sink.send(Output::Progress(owed % buckets)).await?;
+        store.progress = Some((sink.clone(), owed / buckets));
+    }
     let findings = match &bucketing.operation {
         Operation::Unique | Operation::Lookup => find_misses(&worker, store, &bucketing).await?,
+        Operation::Disjoint { gaps_fail } => intervals::find_misses(&worker, store, &bucketing, *gaps_fail).await?,
+        Operation::Groups(grouping) => groups::judge(&worker, store, &bucketing, grouping, &sink).await?,
         Operation::Compare(pairing) => compare::pair_off(&worker, store, &bucketing, pairing, &sink).await?,
     };
     outcome.findings.merge(findings);

@@ -55,7 +55,7 @@ impl<'a> Judge<'a> {
             file,
             memo: Memo::default(),
             memos: Memos::new(),
-            groups: Groups::default(),
+            groups: Groups::new(&rule.group_by),
             flushed_bytes: 0,
             items_before: 0,
             examples: 0,
@@ -90,7 +90,7 @@ impl<'a> Judge<'a> {
             tally.partitions.entry(self.row_group.data_file().partition).or_default().add(&counts);
         }
         if !self.rule.group_by.is_empty() {
-            self.groups.count(&self.rule.group_by, frame, &scope, masks)?;
+            self.groups.count(&self.scoping.group_keys(frame, &scope)?, &scope, masks)?;
             if self.groups.len() > MAX_GROUPS {
                 self.flush(tally);
             }
@@ -100,7 +100,7 @@ impl<'a> Judge<'a> {
         let judged = self.judged(&scope);
         let misses = passed.as_ref().filter(|_| wants_misses).and_then(|passed| both(Some(!passed), judged));
         if let Some(misses) = &misses {
-            self.take_examples(tally, frame, misses.set_indices().map(|item| (item, scope.row(item))), offset)?;
+            self.take_examples(tally, frame, &scope, misses.set_indices().map(|item| (item, scope.row(item))), offset)?;
         }
         if let Some(rows) = missed_rows {
             rows.append_n(frame.rows, false);
@@ -136,7 +136,7 @@ impl<'a> Judge<'a> {
 
     /// Call it after the last batch.
     pub(crate) fn flush(&mut self, tally: &mut Tally) {
-        for (values, sizes) in std::mem::take(&mut self.groups).sizes() {
+        for (values, sizes) in std::mem::replace(&mut self.groups, Groups::new(&self.rule.group_by)).sizes() {
             let counts = self.counts(sizes);
             let mut added = |key: &Vec<u8>, values: Vec<_>| {
                 self.flushed_bytes += group_bytes(key.len(), values.len());
@@ -181,6 +181,8 @@ impl<'a> Judge<'a> {
             | Test::ReadsWithin(..)
             | Test::Holds(_)
             | Test::Known(_)
+            | Test::IsJson
+            | Test::Disjoint { .. }
             | Test::NotListed => counts.failed = misses,
         }
         if self.rule.nulls_fail {
@@ -196,10 +198,12 @@ impl<'a> Judge<'a> {
         &mut self,
         tally: &mut Tally,
         frame: &Frame,
+        scope: &Scope,
         misses: impl Iterator<Item = (usize, usize)>,
         offset: usize,
     ) -> Result<()> {
-        let shown: Vec<Items> = self.rule.shown.iter().map(|column| frame.items(column)).collect::<Result<_>>()?;
+        let shown = self.rule.shown.iter().map(|column| self.scoping.items(frame, column, scope.chosen_rows.as_ref()));
+        let shown: Vec<Items> = shown.collect::<Result<_>>()?;
         let mut last_row = None;
         let rows = misses.filter(|(_, row)| last_row.replace(*row) != Some(*row));
         for (item, row) in rows.take(MAX_EXAMPLES - self.examples) {

@@ -1,5 +1,6 @@
 //! Row rules. Each verdict is a bit mask over a batch, and a test of one column runs once for each dictionary entry.
 
+mod computed;
 mod expression;
 mod groups;
 mod judge;
@@ -17,6 +18,7 @@ use icegauge_scan::bits::mask_where;
 
 pub(crate) use self::expression::Expression;
 pub(crate) use self::judge::Judge;
+pub(crate) use self::predicate::lengths;
 pub(crate) use self::scoping::{Prepared, Scope, Scoping};
 
 /// What was computed for the entries of the dictionary that was met last.
@@ -29,7 +31,7 @@ impl<T> Default for Memo<T> {
 }
 
 impl<T> Memo<T> {
-    fn get(&mut self, dictionary: &ArrayRef, compute: impl FnOnce() -> Result<T>) -> Result<&T> {
+    pub(crate) fn get(&mut self, dictionary: &ArrayRef, compute: impl FnOnce() -> Result<T>) -> Result<&T> {
         let known = match self.0.take().filter(|(known, _)| Arc::ptr_eq(known, dictionary)) {
             Some(known) => known,
             None => (dictionary.clone(), compute()?),
@@ -71,7 +73,7 @@ pub(crate) fn is_true(truth: &BooleanArray) -> BooleanBuffer {
 }
 
 /// Both masks, where no mask means all.
-fn both(a: Option<BooleanBuffer>, b: Option<&BooleanBuffer>) -> Option<BooleanBuffer> {
+pub(crate) fn both(a: Option<BooleanBuffer>, b: Option<&BooleanBuffer>) -> Option<BooleanBuffer> {
     match (a, b) {
         (Some(a), Some(b)) => Some(&a & b),
         (a, b) => a.or_else(|| b.cloned()),

@@ -9,6 +9,7 @@ use icegauge_measure::measurement::{Interval, Test};
 use icegauge_measure::notation::NotationReader;
 use icegauge_profile::{code_points, is_blank};
 use icegauge_scan::read::Values;
+use serde::de::IgnoredAny;
 
 use super::limits::{integers_within, within};
 use super::pattern::Pattern;
@@ -22,6 +23,7 @@ pub(crate) enum Predicate {
     Within(Interval),
     LengthWithin(Interval),
     ConvertsTo(Type),
+    IsJson,
     Reads(NotationReader, Option<Interval>),
 }
 
@@ -49,6 +51,7 @@ impl Predicate {
             Test::Within(interval) => Self::Within(interval.clone()),
             Test::LengthWithin(interval) => Self::LengthWithin(interval.clone()),
             Test::ConvertsTo(target) if target != ty && *target != Type::String => Self::ConvertsTo(target.clone()),
+            Test::IsJson => Self::IsJson,
             Test::ReadsAs(notation) => Self::Reads(notation.reader()?, None),
             Test::ReadsWithin(notation, interval) => Self::Reads(notation.reader()?, Some(interval.clone())),
             Test::Anything
@@ -56,6 +59,7 @@ impl Predicate {
             | Test::ConvertsTo(_)
             | Test::Holds(_)
             | Test::Known(_)
+            | Test::Disjoint { .. }
             | Test::NotListed => return Ok(None),
         }))
     }
@@ -74,15 +78,12 @@ impl Predicate {
             Self::OneOf(set) => set.contains(&[Values::Plain(array.clone())])?,
             Self::Matches(pattern) => pattern.matches(&texts(array, ty)),
             Self::Within(interval) => within(array, ty, interval)?,
-            Self::LengthWithin(interval) => {
-                let sizes = |offsets: &[i32]| offsets.windows(2).map(|ends| (ends[1] - ends[0]) as u32).collect();
-                let lengths: Vec<u32> = match ty {
-                    Type::List(_) => sizes(array.as_list::<i32>().value_offsets()),
-                    Type::Map(_) => sizes(array.as_map().value_offsets()),
-                    Type::Struct(_) => fields_present(array.as_struct()),
-                    _ => code_points(array),
-                };
-                integers_within(&lengths, interval)
+            Self::LengthWithin(interval) => integers_within(&lengths(array, ty), interval),
+            Self::IsJson => {
+                let texts = texts(array, ty);
+                BooleanBuffer::collect_bool(texts.len(), |row| {
+                    serde_json::from_str::<IgnoredAny>(texts.value(row)).is_ok()
+                })
             }
             Self::Reads(read, interval) => {
                 let texts = texts(array, ty);
@@ -94,6 +95,17 @@ impl Predicate {
                 BooleanBuffer::collect_bool(texts.len(), |row| converts(texts.value(row), ty, target))
             }
         })
+    }
+}
+
+/// In code points, bytes, entries, or fields that are not null.
+pub(crate) fn lengths(array: &ArrayRef, ty: &Type) -> Vec<u32> {
+    let sizes = |offsets: &[i32]| offsets.windows(2).map(|ends| (ends[1] - ends[0]) as u32).collect();
+    match ty {
+        Type::List(_) => sizes(array.as_list::<i32>().value_offsets()),
+        Type::Map(_) => sizes(array.as_map().value_offsets()),
+        Type::Struct(_) => fields_present(array.as_struct()),
+        _ => code_points(array),
     }
 }
 

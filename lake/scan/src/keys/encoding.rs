@@ -21,7 +21,7 @@ pub enum Keys {
     Bytes(BinaryArray),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Key<'a> {
     Packed(u128),
     Bytes(&'a [u8]),
@@ -69,11 +69,15 @@ impl Keys {
         let mut parts = Vec::new();
         let mut part_types = Vec::new();
         for (values, ty) in columns.iter().zip(types) {
-            let valid = values.nulls().map_or_else(|| BooleanBuffer::new_set(values.rows()), NullBuffer::into_inner);
+            let nulls = values.nulls();
+            let valid =
+                nulls.as_ref().map_or_else(|| BooleanBuffer::new_set(values.rows()), |nulls| nulls.inner().clone());
             let mask = BooleanArray::new(valid, None);
-            // What lies under a null could differ from row to row.
-            let array = values.to_array()?;
-            let cleared = zip(&mask, &array, &Scalar::new(new_null_array(array.data_type(), 1)))?;
+            let mut cleared = values.to_array()?;
+            if nulls.is_some() {
+                // What lies under a null could differ from row to row.
+                cleared = zip(&mask, &cleared, &Scalar::new(new_null_array(cleared.data_type(), 1)))?;
+            }
             parts.extend([Values::Plain(cleared), Values::Plain(Arc::new(mask))]);
             part_types.extend([ty.clone(), Type::Boolean]);
         }

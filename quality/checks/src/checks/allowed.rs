@@ -3,6 +3,7 @@
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
+use icegauge_common::words;
 use icegauge_common::yaml::{Content, Node};
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::measurement::Test;
@@ -58,7 +59,7 @@ impl Demand for Allowed {
             self.values.iter().take(MOST_NAMED).map(|value| crate::names::brief(value)).collect::<Vec<_>>().join(", ");
         match self.values.len().saturating_sub(MOST_NAMED) {
             0 => format!("one of {named}"),
-            more => format!("one of {named} and {more} more"),
+            more => format!("one of {named} and {} more", words::count(more as u64)),
         }
     }
 }

@@ -20,7 +20,7 @@ pub static KIND: Kind = Kind {
     name: "expression",
     subject: Subject::Rows,
     dimension: Dimension::Accuracy,
-    keys: &[keys::SQL, keys::OPTIONAL_COLUMN, keys::COLUMNS],
+    keys: &[keys::SQL, keys::SCORED_COLUMN, keys::COLUMNS],
     read,
     manual: r"
 A condition in [SQL](sql.md) is true. NULL is treated as a null value is.

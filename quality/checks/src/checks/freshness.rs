@@ -55,7 +55,7 @@ rules:
 };
 
 fn read(rule: &Node) -> Result<Check> {
-    let column = rule.optional("column", keys::column)?;
+    let column = keys::optional_column(rule)?;
     let zone = rule.optional("zone", scalar::zone)?;
     if zone.is_some() && column.is_none() {
         return Err(Error::new("`zone` needs a `column`: the time of a commit has its own"));
@@ -104,6 +104,9 @@ impl TableCheck for Freshness {
                 (self.instant(&past.value, ty), Some("some values lie in the future, and were left out".into()))
             }
             (Some((profile, ty)), None) => (profile.range(ty).and_then(|(_, max)| self.instant(&max, ty)), None),
+            (None, _) if evidence.metadata.format_version == 0 => {
+                return Err(Error::new("plain files have no commits to go by; give a `column`"));
+            }
             (None, _) => last_load(evidence),
         };
         Ok(Verdict {

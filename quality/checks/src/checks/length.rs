@@ -54,7 +54,7 @@ impl Demand for Length {
     }
 
     fn sentence(&self) -> String {
-        format!("a length of {}", self.limits)
+        format!("a length of {}", self.limits.sentence())
     }
 }
 

@@ -8,16 +8,13 @@ use icegauge_common::{Error, Result};
 use itertools::Itertools;
 
 use super::{Check, Demand, Kind, RowCheck, RowTest, Subject};
-use crate::keys;
 use crate::keys::{Key, Shape};
-
-/// The `table` of a lookup in the scanned table itself.
-pub const SAME_TABLE: &str = "";
+use crate::{OtherTable, keys, other_table};
 
 #[derive(Debug)]
 pub struct Lookup {
     pub columns: Vec<ColumnName>,
-    pub table: String,
+    pub table: OtherTable,
     pub key: Vec<ColumnName>,
 }
 
@@ -28,18 +25,23 @@ pub static KIND: Kind = Kind {
     keys: &[
         keys::COLUMN.alternative(),
         keys::COLUMNS.alternative(),
-        Key::required("table", Shape::Text),
+        keys::EXPR.alternative(),
+        other_table::TABLE,
         Key::optional("key", Shape::Columns),
+        other_table::TABLE_WHERE,
+        other_table::REF,
     ],
     read,
     manual: r"
 Another table has the key. `table` is what `icegauge scan` would take, and a relative path starts at the rules file.
 `key` names the other table's columns, in the same order; it defaults to the same names. If `table` is the scanned
-table, the keys are those of all the scanned snapshot's rows, whatever `--where` or `--since` leaves out.
+table, the keys are those of all the scanned snapshot's rows, whatever `--where` or `--since` leaves out. `table_where`
+is SQL that picks the other table's rows, and `ref` names a branch or a tag of it.
 
 ```yaml
 rules:
   - {check: lookup, column: customer_id, table: customers, key: id}
+  - {check: lookup, column: customer_id, table: customers, key: id, table_where: joined_on IS NOT NULL, ref: main}
 ```
 ",
 };
@@ -52,10 +54,13 @@ fn read(rule: &Node) -> Result<Check> {
         None => rule.optional("key", keys::columns)?,
     };
     let key = key.unwrap_or_else(|| own.clone());
+    if key.iter().any(|name| matches!(name, ColumnName::Expression(_))) {
+        return Err(Error::new("`key` must name the columns of the other table"));
+    }
     if key.len() != own.len() {
         return Err(Error::new(format!("`columns` has {} and `key` has {}; they go in pairs", own.len(), key.len())));
     }
-    Ok(Check::rows(Lookup { columns: own, table: rule.required("table", keys::words)?, key }))
+    Ok(Check::rows(Lookup { columns: own, table: OtherTable::read(rule)?, key }))
 }
 
 impl Demand for Lookup {
@@ -68,8 +73,11 @@ impl Demand for Lookup {
     }
 
     fn sentence(&self) -> String {
-        let table = if self.table == SAME_TABLE { "the same table" } else { &self.table };
-        format!("among the values of {} in {table}", self.key.iter().join(", "))
+        format!("among the values of {} in {}", self.key.iter().join(", "), self.table)
+    }
+
+    fn tables(&self) -> Vec<&OtherTable> {
+        vec![&self.table]
     }
 }
 

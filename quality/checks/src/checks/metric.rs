@@ -8,10 +8,11 @@ use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
 use icegauge_common::value::Value;
 use icegauge_common::yaml::Node;
+use icegauge_measure::groups::GroupTest;
 use icegauge_measure::measurement::Interval;
 use icegauge_measure::task::Figure;
 
-use super::{Check, Demand, Kind, Subject, TableCheck, TableNeed};
+use super::{Check, Demand, Kind, RowCheck, RowTest, Subject, TableCheck, TableNeed};
 use crate::{Evidence, Limits, Metric, Verdict, keys, scalar};
 
 /// Over ten times the standard errors of the sketches: of a distinct count, and of a rank in thousandths.
@@ -24,6 +25,10 @@ pub struct MetricWithin {
     pub column: Option<ColumnName>,
     pub limits: Limits,
 }
+
+/// With `per`, it counts the groups whose figure is within the limits.
+#[derive(Debug)]
+pub struct MetricPerGroup(pub MetricWithin);
 
 pub static KIND: Kind = Kind {
     name: "metric",
@@ -45,9 +50,13 @@ leaves it at `no_data`. `rows` counts under completeness.
 | `median`, `p0.1` to `p99.9` | The value at rank ⌈qn⌉ |
 | `min_length`, `max_length`, `mean_length` | Of strings, binary, lists or maps |
 
+With `per`, the figure of each group must be within the limits, and is exact. The rule then counts groups: it scores
+the share that pass, and takes `threshold` or `max_failed`. A group with no rows does not exist, which `continuous` finds.
+
 ```yaml
 rules:
   - {check: metric, metric: rows, min: 1_000}
+  - {check: metric, metric: mean, column: total, min: 10, per: address.country}
   - {check: metric, metric: p95, column: total, max: 500}
 ```
 ",
@@ -57,7 +66,8 @@ fn read(rule: &Node) -> Result<Check> {
     let (metric, column) = keys::its_metric(rule)?;
     let has_columns_type = matches!(metric, Metric::Min | Metric::Max | Metric::Quantile(_));
     let limits = keys::limits(rule, if has_columns_type { scalar::bound } else { scalar::number })?;
-    Ok(Check::table(MetricWithin { metric, column, limits }))
+    let check = MetricWithin { metric, column, limits };
+    Ok(if rule.get("per").is_some() { Check::rows(MetricPerGroup(check)) } else { Check::table(check) })
 }
 
 impl Demand for MetricWithin {
@@ -70,7 +80,7 @@ impl Demand for MetricWithin {
     }
 
     fn sentence(&self) -> String {
-        format!("{} {}", self.metric, self.limits)
+        format!("{} {}", self.metric, self.limits.sentence())
     }
 
     fn dimension(&self) -> Dimension {
@@ -109,5 +119,31 @@ impl TableCheck for MetricWithin {
     fn judge(&self, evidence: &Evidence) -> Result<Verdict> {
         let observed = evidence.answer.clone().map_or_else(|| self.metric.observe(evidence), Ok)?;
         Ok(Verdict { observed_is_data: self.metric.shows_values(), ..self.limits.judge(&observed, evidence)? })
+    }
+}
+
+impl Demand for MetricPerGroup {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn columns(&self) -> &[ColumnName] {
+        self.0.columns()
+    }
+
+    fn sentence(&self) -> String {
+        format!("{} in each group", self.0.sentence())
+    }
+
+    fn dimension(&self) -> Dimension {
+        self.0.dimension()
+    }
+}
+
+impl RowCheck for MetricPerGroup {
+    fn test(&self, columns: &[ColumnRef]) -> Result<RowTest<'_>> {
+        let statistic = self.0.metric.statistic(columns.first().map(ColumnRef::ty))?;
+        let interval = self.0.limits.interval(&statistic.result)?;
+        Ok(RowTest::Groups(GroupTest::Within(statistic, interval)))
     }
 }

@@ -2,10 +2,13 @@
 
 pub mod allowed;
 pub mod anomaly;
+pub mod continuous;
 pub mod conversion;
 pub mod drift;
 pub mod expression;
+pub mod failed_rows;
 pub mod freshness;
+pub mod intervals;
 pub mod length;
 pub mod lookup;
 pub mod metric;
@@ -14,6 +17,7 @@ pub mod not_null;
 pub mod pattern;
 pub mod query;
 pub mod range;
+pub mod reconcile;
 pub mod same_rows;
 pub mod schema;
 pub mod unique;
@@ -27,11 +31,12 @@ use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
 use icegauge_common::yaml::Node;
 use icegauge_common::{Context, Error, Result};
+use icegauge_measure::groups::GroupTest;
 use icegauge_measure::measurement::Test;
 use icegauge_measure::task::Figure;
 
-use crate::keys::Key;
-use crate::{Evidence, Metric, Verdict};
+use crate::keys::{self, Key, Presence, Shape};
+use crate::{Evidence, Metric, OtherTable, Verdict};
 
 /// In the manual's order.
 pub static KINDS: &[&Kind] = &[
@@ -45,6 +50,10 @@ pub static KINDS: &[&Kind] = &[
     &conversion::KIND,
     &lookup::KIND,
     &expression::KIND,
+    &failed_rows::KIND,
+    &continuous::KIND,
+    &intervals::KIND,
+    &reconcile::KIND,
     &same_rows::KIND,
     &freshness::KIND,
     &metric::KIND,
@@ -64,6 +73,19 @@ pub struct Kind {
     pub read: fn(&Node) -> Result<Check>,
     /// Markdown, with an example. An editor shows its first paragraph.
     pub manual: &'static str,
+}
+
+impl Kind {
+    /// The key of the one column that it checks, if it has one.
+    pub fn subject_key(&self) -> Option<&'static Key> {
+        self.keys.iter().find(|key| matches!(key.shape, Shape::Subject) && key.presence != Presence::Alternative)
+    }
+
+    /// Its keys, and those that may stand for its one column.
+    pub fn all_keys(&self) -> Vec<Key> {
+        let stand_ins = self.subject_key().into_iter().flat_map(|_| [keys::EXPR, keys::EACH_COLUMN]);
+        self.keys.iter().copied().chain(stand_ins).collect()
+    }
 }
 
 /// What a check judges.
@@ -91,7 +113,7 @@ pub trait Demand: Any + Debug + Send + Sync {
     /// Those that it names in the scanned table.
     fn columns(&self) -> &[ColumnName];
 
-    /// What it asks for, such as `at least 0 and at most 5`.
+    /// What it asks for, such as `between 0 and 5`.
     fn sentence(&self) -> String;
 
     fn dimension(&self) -> Dimension {
@@ -101,6 +123,16 @@ pub trait Demand: Any + Debug + Send + Sync {
     /// Its SQL, which may name more columns.
     fn sql(&self) -> Option<&str> {
         None
+    }
+
+    /// The other tables that it reads.
+    fn tables(&self) -> Vec<&OtherTable> {
+        Vec::new()
+    }
+
+    /// Those that it names in any table, and is not scored under.
+    fn more_columns(&self) -> Vec<&ColumnName> {
+        Vec::new()
     }
 
     /// Rows that have passed a check need not be judged again by one of the same identity.
@@ -122,9 +154,18 @@ pub enum RowTest<'a> {
     Present(Test),
     /// SQL that must be true.
     Condition(&'a str),
-    Unique,
+    /// The rows that share a key are judged together.
+    Meeting(Test),
+    /// It counts the groups of the rule's `per`, or their periods.
+    Groups(GroupTest),
+    Reconcile(&'a reconcile::Reconcile),
+    /// The rows that this SQL returns are the failures.
+    Query {
+        sql: &'a str,
+        tables: &'a [(String, OtherTable)],
+    },
     Lookup {
-        table: &'a str,
+        table: &'a OtherTable,
         key: &'a [ColumnName],
     },
     SameRows(&'a same_rows::SameRows),
@@ -155,7 +196,7 @@ pub enum TableNeed<'a> {
     /// The one value of this SQL, as [`Evidence::answer`].
     Query {
         sql: &'a str,
-        tables: &'a [(String, String)],
+        tables: &'a [(String, OtherTable)],
     },
     /// The figures of each period.
     Anomalies(&'a anomaly::Anomaly),

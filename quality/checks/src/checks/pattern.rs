@@ -18,6 +18,14 @@ pub struct Pattern {
     pub regex: String,
 }
 
+/// The one format that no regex can describe.
+#[derive(Debug)]
+pub struct JsonText {
+    pub column: ColumnName,
+}
+
+const JSON: &str = "json";
+
 pub static KIND: Kind = Kind {
     name: "pattern",
     subject: Subject::Rows,
@@ -26,7 +34,7 @@ pub static KIND: Kind = Kind {
         keys::COLUMN,
         Key::optional("regex", Shape::Text).alternative(),
         Key::optional("like", Shape::Text).alternative(),
-        Key::optional("format", Shape::Words(|| keys::names(&pattern::FORMATS))).alternative(),
+        Key::optional("format", Shape::Words(format_names)).alternative(),
     ],
     read,
     manual: r"
@@ -53,20 +61,30 @@ rules:
 | `hostname`, `ipv4`, `ipv6`, `mac` | A host's name or address |
 | `date`, `time`, `datetime` | ISO 8601. A date must be on the calendar; `datetime` takes `T` or a space, and an optional offset |
 | `phone` | `+` and 7 to 15 digits |
-| `integer`, `number`, `hex`, `base64` | Text in that notation |
+| `integer`, `number`, `hex`, `base64`, `json` | Text in that notation |
 ",
 };
 
+fn format_names() -> Vec<&'static str> {
+    keys::names(&pattern::FORMATS).into_iter().chain([JSON]).collect()
+}
+
 fn read(rule: &Node) -> Result<Check> {
+    // Each gives a regex, or none for JSON.
+    let format = |node: &Node| {
+        let regexes = pattern::FORMATS.iter().map(|(name, regex)| (*name, Some(regex)));
+        Ok(node.one_of(&regexes.chain([(JSON, None)]).collect::<Vec<_>>())?.cloned())
+    };
     let mut given = [
-        rule.optional("regex", |node| pattern::whole(node.text()?))?,
-        rule.optional("like", |node| pattern::like(node.text()?))?,
-        rule.optional("format", |node| node.one_of(&pattern::FORMATS))?,
+        rule.optional("regex", |node| pattern::whole(node.text()?).map(Some))?,
+        rule.optional("like", |node| pattern::like(node.text()?).map(Some))?,
+        rule.optional("format", format)?,
     ]
     .into_iter()
     .flatten();
     match (given.next(), given.next()) {
-        (Some(regex), None) => Ok(Check::rows(Pattern { column: keys::its_column(rule)?, regex })),
+        (Some(Some(regex)), None) => Ok(Check::rows(Pattern { column: keys::its_column(rule)?, regex })),
+        (Some(None), None) => Ok(Check::rows(JsonText { column: keys::its_column(rule)? })),
         _ => Err(Error::new("give one of `regex`, `like` and `format`")),
     }
 }
@@ -92,5 +110,26 @@ impl RowCheck for Pattern {
     fn test(&self, columns: &[ColumnRef]) -> Result<RowTest<'_>> {
         super::require_plain(columns)?;
         Ok(RowTest::Value(Test::Matches(self.regex.clone())))
+    }
+}
+
+impl Demand for JsonText {
+    fn kind(&self) -> &'static Kind {
+        &KIND
+    }
+
+    fn columns(&self) -> &[ColumnName] {
+        std::slice::from_ref(&self.column)
+    }
+
+    fn sentence(&self) -> String {
+        format!("in the format {JSON}")
+    }
+}
+
+impl RowCheck for JsonText {
+    fn test(&self, columns: &[ColumnRef]) -> Result<RowTest<'_>> {
+        super::require_plain(columns)?;
+        Ok(RowTest::Value(Test::IsJson))
     }
 }

@@ -1,21 +1,20 @@
 //! `query`: the one value of a query is within limits.
 
+use icegauge_common::Result;
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
 use icegauge_common::yaml::Node;
-use icegauge_common::{Error, Result};
 
 use super::{Check, Demand, Kind, Subject, TableCheck, TableNeed};
-use crate::keys::{Key, Shape};
-use crate::{Evidence, Limits, Verdict, keys, scalar};
+use crate::{Evidence, Limits, OtherTable, Verdict, keys, other_table, scalar};
 
 #[derive(Debug)]
 pub struct Query {
     pub sql: String,
     pub limits: Limits,
     /// Other tables that the SQL may name, by those names.
-    pub tables: Vec<(String, String)>,
+    pub tables: Vec<(String, OtherTable)>,
     /// The one that it is scored under.
     pub column: Option<ColumnName>,
 }
@@ -24,7 +23,7 @@ pub static KIND: Kind = Kind {
     name: "query",
     subject: Subject::Table,
     dimension: Dimension::Accuracy,
-    keys: &[keys::SQL, keys::MIN, keys::MAX, Key::optional("tables", Shape::Texts), keys::OPTIONAL_COLUMN],
+    keys: &[keys::SQL, keys::MIN, keys::MAX, other_table::TABLES, keys::SCORED_COLUMN],
     read,
     manual: r"
 The one value of a read-only query is within `min` and `max`. A null, or no row at all, fails; with `--allow-empty`,
@@ -34,7 +33,7 @@ a scan of no rows leaves it at `no_data`.
 | --- | --- |
 | `t` | The scanned table, whole even under `--since` |
 | `new_rows` | The rows that [`--since`](state.md#judging-only-new-rows) judges. Without that option it is `t` |
-| The names in `tables` | Other tables, as `lookup` names them |
+| The names in `tables` | Other tables, as `lookup` names them: `c: customers`, or `c: {table: customers, ref: audit, table_where: active}` |
 
 `--where` and the rule's `where` narrow both `t` and `new_rows`.
 
@@ -51,16 +50,10 @@ rules:
 };
 
 fn read(rule: &Node) -> Result<Check> {
-    let tables = rule.optional("tables", |node| {
-        if node.get("t").is_some() {
-            return Err(Error::new("`t` is the table that is scanned; choose another name"));
-        }
-        node.entries()?.iter().map(|entry| Ok((entry.key.clone(), keys::words(&entry.value)?))).collect()
-    })?;
     Ok(Check::table(Query {
         sql: rule.required("sql", keys::words)?,
         limits: keys::limits(rule, scalar::bound)?,
-        tables: tables.unwrap_or_default(),
+        tables: OtherTable::read_all(rule)?,
         column: rule.optional("column", keys::column)?,
     }))
 }
@@ -75,7 +68,11 @@ impl Demand for Query {
     }
 
     fn sentence(&self) -> String {
-        format!("a value of {}", self.limits)
+        format!("a value of {}", self.limits.sentence())
+    }
+
+    fn tables(&self) -> Vec<&OtherTable> {
+        self.tables.iter().map(|(_, table)| table).collect()
     }
 
     fn sql(&self) -> Option<&str> {

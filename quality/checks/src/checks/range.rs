@@ -55,7 +55,7 @@ impl Demand for Range {
     }
 
     fn sentence(&self) -> String {
-        self.limits.to_string()
+        self.limits.sentence()
     }
 }
 

@@ -5,6 +5,7 @@ use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
 use icegauge_common::yaml::Node;
+use icegauge_measure::measurement::Test;
 
 use super::{Check, Demand, Kind, RowCheck, RowTest, Subject};
 use crate::keys;
@@ -18,7 +19,7 @@ pub static KIND: Kind = Kind {
     name: "unique",
     subject: Subject::Rows,
     dimension: Dimension::Uniqueness,
-    keys: &[keys::COLUMN.alternative(), keys::COLUMNS.alternative()],
+    keys: &[keys::COLUMN.alternative(), keys::COLUMNS.alternative(), keys::EXPR.alternative()],
     read,
     manual: r"
 No other row has the same key. It is exact at any size. For the keys A, A, A, B the report has `failed` 3,
@@ -28,6 +29,7 @@ No other row has the same key. It is exact at any size. For the keys A, A, A, B 
 rules:
   - {check: unique, column: order_id}
   - {check: unique, columns: [customer_id, ordered_at]}
+  - {check: unique, expr: [lower(email), order_id]}
 ```
 ",
 };
@@ -53,6 +55,6 @@ impl Demand for Unique {
 impl RowCheck for Unique {
     fn test(&self, columns: &[ColumnRef]) -> Result<RowTest<'_>> {
         super::require_plain(columns)?;
-        Ok(RowTest::Unique)
+        Ok(RowTest::Meeting(Test::NotListed))
     }
 }

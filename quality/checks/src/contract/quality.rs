@@ -89,7 +89,12 @@ impl Compiler<'_> {
                 let column = (!path.is_empty()).then(|| column(path));
                 Rule::new(
                     name,
-                    Check::table(Query { sql: query.sql, limits: limits(node)?, tables: query.tables, column }),
+                    Check::table(Query {
+                        sql: query.sql,
+                        limits: limits(node)?,
+                        tables: query.tables.into_iter().map(|(name, table)| (name, table.into())).collect(),
+                        column,
+                    }),
                 )
             }
             "library" => self.library_rule(node, path, name)?,

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::objects::{Reference, physical_path};
 use super::{Compiler, Path, column, invalid, keys, name_at};
 use crate::checks::lookup::Lookup;
-use crate::checks::lookup::SAME_TABLE;
+use crate::other_table::SAME_TABLE;
 use crate::{Check, Rule, names};
 
 impl Compiler<'_> {
@@ -33,7 +33,7 @@ impl Compiler<'_> {
         let columns = from.iter().map(|path| column(path)).collect_vec();
         let table = if self.is_own(&to[0]) { SAME_TABLE.into() } else { self.contract.table(&to[0].object_name)? };
         let key = to.iter().map(|key| column(&key.path)).collect();
-        Ok(Rule::new(names::call("lookup", &columns), Check::rows(Lookup { columns, table, key })))
+        Ok(Rule::new(names::call("lookup", &columns), Check::rows(Lookup { columns, table: table.into(), key })))
     }
 
     pub(super) fn is_own(&self, reference: &Reference) -> bool {

@@ -173,5 +173,6 @@ fn column_name(name: &ColumnName) -> String {
     match name {
         ColumnName::Text(text) => literal(text),
         ColumnName::Parts(parts) => list(parts),
+        ColumnName::Expression(sql) => serde_json::json!({"expr": sql}).to_string(),
     }
 }

@@ -17,7 +17,7 @@ fn read(text: &str) -> RuleSet {
 
 fn read_with(text: &str, variables: &[(&str, &str)]) -> RuleSet {
     let variables = variables.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
-    parse(text.as_bytes(), &Options { table_name: "orders".into(), object: None, variables }).unwrap()
+    parse(text.as_bytes(), &Options { table_name: "orders".into(), variables, ..Options::default() }).unwrap()
 }
 
 fn refusal(file: impl AsRef<[u8]>) -> String {

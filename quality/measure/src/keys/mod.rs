@@ -17,7 +17,9 @@ pub use self::misses::{Misses, RowGroupId};
 pub use self::runs::Runs;
 pub use self::sections::{LaneIndex, Sections};
 use crate::compare::{Compared, Pairing};
+use crate::groups::Grouping;
 use crate::measurement::Measurement;
+use crate::partial::Tally;
 use crate::task::FailedRows;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -70,6 +72,10 @@ pub enum Operation {
     Unique,
     /// A key must be among those that are only looked in.
     Lookup,
+    /// The periods of a key must not overlap.
+    Disjoint { gaps_fail: bool },
+    /// A key is a group, whose rows are judged together.
+    Groups(Arc<Grouping>),
     /// The rows of two sides pair off.
     Compare(Arc<Pairing>),
 }
@@ -81,6 +87,8 @@ pub struct Findings {
     pub duplicate_keys: u64,
     pub surplus_rows: u64,
     pub runs: Runs,
+    /// Of the groups that were judged.
+    pub groups: Tally,
     pub compared: Compared,
 }
 
@@ -101,6 +109,7 @@ impl Findings {
         self.duplicate_keys += other.duplicate_keys;
         self.surplus_rows += other.surplus_rows;
         self.runs.merge(other.runs);
+        self.groups.merge(other.groups);
         self.compared.merge(other.compared);
     }
 

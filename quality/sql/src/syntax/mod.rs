@@ -8,6 +8,7 @@ mod lower;
 mod names;
 mod patterns;
 mod refusals;
+mod selection;
 mod sorting;
 mod type_names;
 mod using;
@@ -21,6 +22,7 @@ use icegauge_common::{Error, Result};
 use self::dialect::Dialect;
 pub(crate) use self::everyday::{names as everyday_names, usage as everyday_usage};
 pub(crate) use self::limits::MAX_DEPTH;
+pub use self::selection::selects_only_columns;
 
 pub(crate) fn condition(text: &str) -> Result<Expr> {
     parse(text, |parser| {
