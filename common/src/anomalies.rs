@@ -4,7 +4,27 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
+use crate::report::{Status, TableInfo, Work};
 use crate::words;
+
+/// The keys of the check `anomaly`, as they were typed.
+#[derive(Clone, Debug, Default)]
+pub struct Watch {
+    pub time: Option<String>,
+    pub every: Option<String>,
+    pub columns: Vec<String>,
+    pub last: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct AnomalyReport {
+    pub table: TableInfo,
+    pub status: Status,
+    #[serde(flatten)]
+    pub found: Anomalies,
+    pub warnings: Vec<String>,
+    pub work: Work,
+}
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -37,6 +57,8 @@ pub struct Anomaly {
     pub segment: Option<Map<String, Json>>,
     /// The commit that brought most of the period's rows, or that changed the schema.
     pub snapshot_id: Option<String>,
+    /// How many rows the period has.
+    pub rows: Option<u64>,
     /// The strongest of the other figures.
     pub evidence: Vec<Finding>,
     /// How many other figures there are in all.
@@ -217,16 +239,23 @@ impl Metric {
 }
 
 impl Finding {
-    /// `Nulls in dep_time were 18%; 0% to 9% is usual.`
-    pub fn sentence(&self) -> String {
-        let column = self.column.as_deref();
-        let quoted = self.value.as_ref().map(|value| words::value(&value.as_str().into()));
-        let subject = match (self.metric, &quoted, column) {
+    /// `Nulls in dep_time`, `The share of EWR in origin`
+    pub fn subject(&self) -> String {
+        match (self.metric, self.quoted(), &self.column) {
             (Metric::CategoryShare, Some(value), Some(column)) => format!("The share of {value} in {column}"),
             (Metric::ShapeShare, Some(shape), Some(column)) => format!("The share of the shape {shape} in {column}"),
-            (_, Some(example), _) => format!("{}, such as {example},", self.metric.title(column)),
-            (_, None, _) => self.metric.title(column),
-        };
+            _ => self.metric.title(self.column.as_deref()),
+        }
+    }
+
+    fn quoted(&self) -> Option<String> {
+        self.value.as_ref().map(|value| words::value(&value.as_str().into()))
+    }
+
+    /// `Nulls in dep_time were 18%; 0% to 9% is usual.`
+    pub fn sentence(&self) -> String {
+        let example = self.quoted().filter(|_| !matches!(self.metric, Metric::CategoryShare | Metric::ShapeShare));
+        let subject = self.subject() + &example.map(|example| format!(", such as {example},")).unwrap_or_default();
         // With enough digits to tell the figure from the ends of its band.
         let spelled = |digits| {
             [self.observed, self.expected.low, self.expected.high].map(|figure| self.metric.spell_to(figure, digits))

@@ -6,9 +6,11 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use chrono::DateTime;
+use icegauge_checks::checks::drift::Drift;
 use icegauge_checks::{Metric, Past, Rule, metric, sql_text};
 use icegauge_common::Result;
-use icegauge_common::baseline::{Accepted, Baseline};
+use icegauge_common::baseline::{Accepted, Baseline, Seen};
 use icegauge_common::history::{RunSummary, short_hash};
 use icegauge_common::report::{Report, RuleReport, Scope, Status};
 use icegauge_measure::task::Scan;
@@ -17,7 +19,7 @@ use icegauge_profile::Exactness;
 use crate::bind::{BoundRule, Need};
 use crate::question::Question;
 use crate::run::Run;
-use crate::since::is_last_passed;
+use crate::since::{self, is_last_passed};
 use crate::{Coordinator, Job, judge};
 
 pub(crate) struct Trend {
@@ -86,8 +88,9 @@ pub(crate) async fn recall(
             is_comparable: true,
             load: None,
         };
+        trend.baseline.prepare_for(&trend.rows);
         if is_last_passed(&scope) {
-            narrow_to_last_load(coordinator, run, bound, &mut trend).await;
+            narrow_to_last_load(coordinator, job, run, bound, &mut trend).await;
         }
         trends.insert(index, trend);
     }
@@ -95,15 +98,15 @@ pub(crate) async fn recall(
 }
 
 /// `last-passed` judges the loads of failed runs again, and they add up. A trend is of the rows that no earlier run saw.
-async fn narrow_to_last_load(coordinator: &Coordinator, run: &Run, bound: &BoundRule, trend: &mut Trend) {
+async fn narrow_to_last_load(coordinator: &Coordinator, job: &Job, run: &Run, bound: &BoundRule, trend: &mut Trend) {
     let opened = &run.plan.table;
     let ancestry = opened.snapshot.iter().flat_map(|head| opened.table.metadata.ancestry(head));
     let unpassed: Vec<i64> = ancestry.map(|commit| commit.id).take_while(|id| Some(*id) != trend.load_start).collect();
     let is_repeated = trend.baseline.snapshot == unpassed.first().copied();
     let start = if is_repeated { trend.baseline.load_start } else { trend.baseline.snapshot };
     if start.is_some_and(|start| unpassed.contains(&start))
-        // A compaction may have mixed the loads, and then all that the scan judges has to stand for the last.
-        && let Ok(load) = run.plan.whole().since(start).await
+        // If the files of an earlier load are gone, all that the scan judges has to stand for the last.
+        && let Ok(load) = since::rows_after(coordinator, job, run, start).await
         && load.all_splits().await.is_ok()
     {
         let measurement =
@@ -169,6 +172,15 @@ pub(crate) fn baselines(run: &Run, report: &Report) -> BTreeMap<String, Baseline
                 baseline.refused = Some(trend.rows.clone())
             }
             None => {}
+        }
+        let seeks_outliers = |index: &usize| {
+            run.bound.rules[*index].rule.check.get::<Drift>().is_some_and(|drift| drift.max_change.is_none())
+        };
+        if !indexes.iter().any(seeks_outliers) {
+            baseline.seen.clear();
+        } else if let Some(figure) = observed(rule).filter(|_| trend.is_comparable && !is_empty_start) {
+            let time = run.plan.table.snapshot.as_ref().and_then(|it| DateTime::from_timestamp_millis(it.timestamp_ms));
+            baseline.see(Seen { figure, rows: trend.rows.clone(), time });
         }
         baseline.shown_column = rule.columns.first().filter(|_| rule.observed_is_data).cloned();
         baseline.snapshot = run.plan.table.snapshot.as_ref().map(|snapshot| snapshot.id);

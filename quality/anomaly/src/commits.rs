@@ -30,6 +30,8 @@ pub struct Commit {
     pub rewrites: bool,
     /// The rows that its writer says it added.
     pub claimed_rows: Option<u64>,
+    /// Whether the states have its rows as it wrote them, whatever has become of them.
+    pub is_recounted: bool,
     /// How its schema differs from its parent's.
     pub schema_changes: Vec<String>,
 }

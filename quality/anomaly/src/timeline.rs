@@ -117,14 +117,15 @@ impl Timeline {
             if commit.is_load {
                 let period = periods.get(&commit.id).copied().unwrap_or((commit.sequence_number, commit.id));
                 let counted = rows.cells.get(&period).map_or(0, |cell| cell.count);
-                // The claim would hide that the newest load has gone with all else.
-                let is_emptied = timeline.slots.is_empty() && rows.cells.is_empty() && rows.timeless == 0;
+                // What the newest load once was would hide that it has gone with all else.
+                let is_emptied = timeline.slots.is_empty() && table.is_empty;
                 let claimed = commit.claimed_rows.filter(|_| !table.is_filtered);
+                let count = if is_rewritten && !commit.is_recounted { claimed } else { Some(counted) };
                 timeline.slots.push(Slot {
                     period,
                     start: commit.time,
                     label: commit_label(commit.time),
-                    rows: if is_rewritten && !is_emptied { claimed } else { Some(counted) },
+                    rows: if is_emptied { Some(0) } else { count },
                     commit: Some(commit.id),
                 });
             }

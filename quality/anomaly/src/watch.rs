@@ -34,6 +34,8 @@ pub struct Table<'a> {
     pub is_live: bool,
     /// Whether only some rows are read.
     pub is_filtered: bool,
+    /// Whether none of them is left.
+    pub is_empty: bool,
     /// Oldest first.
     pub commits: Vec<Commit>,
     /// How the schema has changed since the last commit, and when.
@@ -94,7 +96,7 @@ pub fn watch(table: &Table) -> Anomalies {
         found.notes.insert(0, format!("too little history: it has {had}, and needs {}", LEAST_HISTORY + 1));
     } else if !young.is_empty() && has_rows {
         let more = if young.len() > 5 { format!(" and {} more", young.len() - 5) } else { String::new() };
-        let cause = if every.is_some() { "" } else { "; the rows of a load that was rewritten cannot be told apart" };
+        let cause = if every.is_some() { "" } else { "; a load counts only while its snapshot is kept" };
         found.notes.push(format!("too little history to judge {}{more}{cause}", young.iter().take(5).join(", ")));
     }
     found.notes.extend(survey.ongoing());
@@ -192,6 +194,7 @@ impl Survey<'_> {
             let slot = &self.timeline.slots[at];
             for mut anomaly in incidents::group(signals) {
                 anomaly.period.clone_from(&slot.label);
+                anomaly.rows = slot.rows;
                 anomaly.snapshot_id = slot.commit.map(|id| id.to_string());
                 if anomaly.finding.metric == Metric::Rows
                     && let Some(segment) = self.segment(table, at, &odd)

@@ -119,21 +119,29 @@ impl Detector<'_> {
             edges: HashMap::new(),
             reports: 0,
         };
-        let skipped = usize::from(self.starts_oddly(samples));
-        replay.model.learnt = skipped;
-        let judged = samples[skipped..].iter().map(|sample| replay.next(sample, drawn.contains(&sample.at)));
-        std::iter::repeat_n(Judged::default(), skipped).chain(judged).collect()
+        let wild = self.wild_start(samples);
+        let judge = |(index, sample): (usize, &Sample)| {
+            if Some(index) == wild {
+                replay.model.learnt += 1;
+                return Judged::default();
+            }
+            replay.next(sample, drawn.contains(&sample.at))
+        };
+        samples.iter().enumerate().map(judge).collect()
     }
 
-    /// A table's first period is often a part of one, or a backfill.
-    fn starts_oddly(self, samples: &[Sample]) -> bool {
-        let Some([first, rest @ ..]) = samples.get(..self.least_history) else { return false };
-        let mut rest: Vec<f64> = rest.iter().map(|sample| self.scale.forward(sample.value)).collect();
-        let centre = median(&mut rest).unwrap_or_default();
-        let spread = rest.iter().map(|value| (value - centre).abs()).fold(0.0, f64::max);
-        let distance = (self.scale.forward(first.value) - centre).abs();
+    /// One of the first samples that lies far from all the others, and would make any later one seem usual. A table's
+    /// first period is often a part of one, or a backfill. Any other may be a weekend, and must lie much further.
+    fn wild_start(self, samples: &[Sample]) -> Option<usize> {
         // An event that is merely rare is worth knowing of.
-        self.scale != Scale::Share && rest.len() >= LEAST_HISTORY - 1 && distance > 5.0 * spread
+        let first = samples.get(..self.least_history).filter(|_| self.scale != Scale::Share)?;
+        let values: Vec<f64> = first.iter().map(|sample| self.scale.forward(sample.value)).collect();
+        let centre = median(&mut values.clone())?;
+        let mut distances: Vec<(usize, f64)> = values.iter().map(|value| (value - centre).abs()).enumerate().collect();
+        distances.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let [(index, furthest), (_, next), ..] = distances[..] else { return None };
+        let is_manyfold = first[index].value.abs() > 10.0 * self.scale.back(centre).abs();
+        (furthest > 5.0 * next && (index == 0 || is_manyfold)).then_some(index)
     }
 }
 

@@ -69,6 +69,17 @@ impl Periods {
         self.trim();
     }
 
+    /// How many rows, or values, the files that a snapshot added still hold.
+    pub fn rows_of_commit(&self, id: i64) -> u64 {
+        self.cells.iter().filter(|(period, _)| period.1 == id).map(|(_, cell)| cell.count).sum()
+    }
+
+    /// Takes a commit's figures from a state that has that commit alone.
+    pub fn replace(&mut self, id: i64, alone: &Self) {
+        self.cells.retain(|period, _| period.1 != id);
+        self.cells.extend(alone.cells.clone());
+    }
+
     /// About how much memory it holds.
     pub fn bytes(&self) -> u64 {
         let cell =

@@ -1,23 +1,22 @@
 //! `drift`: a figure stays near those that earlier runs accepted.
 
-use icegauge_common::baseline::Baseline;
+use chrono::DateTime;
+use icegauge_anomaly::{RunFigure, band_of_last};
 use icegauge_common::column_ref::ColumnRef;
 use icegauge_common::report::Dimension;
 use icegauge_common::schema::ColumnName;
+use icegauge_common::words::Digits;
 use icegauge_common::yaml::Node;
 use icegauge_common::{Context, Error, Result};
 
 use super::{Check, Demand, Kind, Subject, TableCheck, TableNeed};
 use crate::keys::{Key, Shape};
-use crate::{Evidence, Metric, Verdict, keys, scalar};
+use crate::{Evidence, Metric, Past, Verdict, keys, scalar};
 
 /// How many accepted runs the outlier test needs.
 const LEAST: usize = 5;
-/// The limit of the modified z-score, and the factors that scale the median and the mean absolute deviation of a normal
-/// distribution to its standard deviation (Iglewicz and Hoaglin).
-const MOST_DEVIATIONS: f64 = 3.5;
-const MEDIAN_SCALE: f64 = 1.4826;
-const MEAN_SCALE: f64 = 1.2533;
+/// How far from the last accepted figure one may lie, while those runs have seen too few snapshots to tell how it moves.
+const YOUNG_SHARE: f64 = 0.1;
 
 #[derive(Debug)]
 pub struct Drift {
@@ -40,7 +39,8 @@ pub static KIND: Kind = Kind {
     read,
     manual: r"
 A `metric` stays near that of earlier runs, so it needs `--state`. `max_change` is a share (`10%`) or an amount.
-Without it, the figure must not be an outlier. [Monitoring](monitoring.md#drift) says which runs count, and how to
+Without it, the figure must be usual for its trend and season, as [an anomaly](anomalies.md#what-is-usual) is judged.
+[Monitoring](monitoring.md#drift) says which runs count, and how to
 accept a change.
 
 ```yaml
@@ -103,7 +103,7 @@ impl TableCheck for Drift {
             return Ok(Verdict { message: Some(message), ..verdict });
         };
         let needed = if self.max_change.is_some() { 1 } else { LEAST };
-        let ranges = self.ranges(past.baseline, past.follows_odd_load);
+        let ranges = self.ranges(past, evidence, number);
         let Some(&(centre, reach)) = ranges.first().filter(|_| past.baseline.runs >= needed) else {
             let message = format!("it has {} of the {needed} earlier passing runs that it needs", past.baseline.runs);
             return Ok(Verdict { message: Some(message), ..verdict });
@@ -113,9 +113,11 @@ impl TableCheck for Drift {
             ranges.iter().any(|(centre, reach)| (number - centre).abs() <= reach + centre.abs().max(*reach) * precision)
         };
         // What is expected goes into outputs that hold no data values.
-        let [low, high] = [centre - reach, centre + reach].map(|end| (end * 100.0).round() / 100.0);
-        let ends = if verdict.observed_is_data { String::new() } else { format!(" ({} to {high})", low.max(0.0)) };
-        let expected = Some(self.allowance() + &ends);
+        let [low, high] = [(centre - reach).max(0.0), centre + reach];
+        let digits = Digits::to_tell_apart([], [low, high].into_iter().chain(number));
+        let ends = format!(" ({} to {})", digits.number(low), digits.number(high));
+        let ends = if verdict.observed_is_data { "" } else { &ends };
+        let expected = Some(self.allowance() + ends);
         Ok(match number {
             Some(number) => {
                 let message = observed.is_estimate.then(|| "observed is an estimate".into());
@@ -131,66 +133,28 @@ impl Drift {
         match self.max_change {
             Some(Change::Amount(amount)) => format!("within {amount} of the last passing run"),
             Some(Change::Percent(share)) => format!("within {share}% of the last passing run"),
-            None => "no outlier among the passing runs".into(),
+            None => "no outlier among the earlier runs".into(),
         }
     }
 
     /// The centre and the reach of each range in which a figure passes. A load that only just passed would make all the
     /// usual ones after it fail, so once one has failed, the load before that one serves too.
-    fn ranges(&self, baseline: &Baseline, follows_odd_load: bool) -> Vec<(f64, f64)> {
-        let figures = baseline.accepted.iter().rev().map(|accepted| accepted.figure);
-        let latest = figures.clone().take(1 + usize::from(follows_odd_load));
+    fn ranges(&self, past: Past, evidence: &Evidence, figure: Option<f64>) -> Vec<(f64, f64)> {
+        let figures = past.baseline.accepted.iter().rev().map(|accepted| accepted.figure);
+        let latest = figures.take(1 + usize::from(past.follows_odd_load));
         match self.max_change {
             Some(Change::Amount(amount)) => latest.map(|figure| (figure, amount)).collect(),
             Some(Change::Percent(share)) => latest.map(|figure| (figure, figure.abs() * share / 100.0)).collect(),
-            None if baseline.accepted.is_empty() => Vec::new(),
-            None => vec![usual(figures.collect())],
+            None => {
+                let earlier = past.baseline.seen.iter().map(|seen| RunFigure { figure: seen.figure, time: seen.time });
+                let time =
+                    evidence.snapshot.and_then(|snapshot| DateTime::from_timestamp_millis(snapshot.timestamp_ms));
+                let all: Vec<RunFigure> = earlier.chain([RunFigure { figure: figure.unwrap_or(0.0), time }]).collect();
+                match band_of_last(&all, LEAST) {
+                    Some(band) => vec![(band.low.midpoint(band.high), band.high / 2.0 - band.low / 2.0)],
+                    None => latest.map(|figure| (figure, figure.abs() * YOUNG_SHARE)).collect(),
+                }
+            }
         }
-    }
-}
-
-/// The centre of some figures, and how far from it a new one may lie. Figures that never moved, or too few to tell how
-/// they move, would make an outlier of any change, so the reach is at least a share of the centre.
-fn usual(figures: Vec<f64>) -> (f64, f64) {
-    let count = figures.len();
-    let centre = median(figures.clone());
-    let deviations: Vec<f64> = figures.iter().map(|figure| (figure - centre).abs()).collect();
-    let mean = MEAN_SCALE * deviations.iter().sum::<f64>() / count as f64;
-    let spread = Some(MEDIAN_SCALE * median(deviations)).filter(|spread| *spread > 0.0).unwrap_or(mean);
-    (centre, (MOST_DEVIATIONS * spread).max(centre.abs() * if count < LEAST { 0.1 } else { 0.01 }))
-}
-
-fn median(mut figures: Vec<f64>) -> f64 {
-    figures.sort_by(f64::total_cmp);
-    figures[(figures.len() - 1) / 2].midpoint(figures[figures.len() / 2])
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn is_usual(past: &[f64], figure: f64) -> bool {
-        let (centre, reach) = usual(past.to_vec());
-        (figure - centre).abs() <= reach
-    }
-
-    #[test]
-    fn one_wild_figure_does_not_widen_what_is_usual() {
-        let past = [100.0, 103.0, 98.0, 5000.0, 101.0, 97.0];
-        assert_eq!([105.0, 93.0, 130.0, 0.0].map(|figure| is_usual(&past, figure)), [true, true, false, false]);
-    }
-
-    #[test]
-    fn steady_growth_is_usual() {
-        let grown: Vec<f64> = (1..=40).map(|day| f64::from(day) * 1000.0).collect();
-        assert!((LEAST..40).all(|day| is_usual(&grown[day.saturating_sub(30)..day], grown[day])));
-        assert!(!is_usual(&grown[10..], 80_000.0));
-    }
-
-    #[test]
-    fn figures_that_never_moved_allow_a_little() {
-        assert_eq!([1005.0, 1050.0].map(|figure| is_usual(&[1000.0; 9], figure)), [true, false]);
-        assert_eq!([1050.0, 1200.0].map(|figure| is_usual(&[1000.0], figure)), [true, false]);
-        assert!(!is_usual(&[0.0; 9], 1.0));
     }
 }
