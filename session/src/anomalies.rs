@@ -2,8 +2,8 @@
 
 use icegauge_checks::checks::anomaly;
 use icegauge_common::anomalies::{AnomalyReport, Watch};
+use icegauge_common::report::Severity;
 use icegauge_common::{Context, Error};
-use serde_json::json;
 
 use crate::{Request, Result, Session, Status};
 
@@ -14,19 +14,21 @@ impl Session {
         watch.last.as_deref().map(anomaly::last).transpose().context(|| "--last")?;
         // Names come in as variables, so that no text of theirs is read as one.
         let mut request = Request { no_profile: true, allow_empty: true, unrecorded: true, ..request };
+        // By this, a cluster's list of jobs knows what it is.
+        request.watch = Some(Severity::Error);
         let mut variable = |text: &String| {
             let name = format!("NAME_{}", request.variables.len());
             request.variables.insert(name.clone(), text.clone());
-            format!("${{{name}}}")
+            format!("'${{{name}}}'")
         };
-        let mut rule = json!({"check": "anomaly"});
+        let mut keys = vec!["check: anomaly".to_owned()];
         for (key, text) in [("time", &watch.time), ("every", &watch.every), ("last", &watch.last)] {
-            text.iter().for_each(|text| rule[key] = variable(text).into());
+            keys.extend(text.iter().map(|text| format!("{key}: {}", variable(text))));
         }
         if !watch.columns.is_empty() {
-            rule["columns"] = watch.columns.iter().map(&mut variable).collect();
+            keys.push(format!("columns: [{}]", watch.columns.iter().map(variable).collect::<Vec<_>>().join(", ")));
         }
-        request.rules = Some(json!({"rules": [rule]}).to_string());
+        request.rules = Some(format!("rules: [{{{}}}]", keys.join(", ")));
 
         let report = self.run(&request).await?.report;
         let rule = report.rules.into_iter().next().context(|| "the rule was not run")?;

@@ -61,7 +61,8 @@ pub(crate) fn section(found: &Anomalies) -> Result<Value> {
     let periods = found.anomalies.chunk_by(|a, b| a.period == b.period);
     let incidents: Vec<Incident> = periods.rev().flatten().map(Incident::new).collect();
     let notes: Vec<String> = found.notes.iter().map(|note| sentence(note)).collect();
-    templates::render("anomalies/findings.html", context! { incidents, notes }).map(Value::from_safe_string)
+    templates::render("anomalies/findings.html", context! { incidents, notes, is_judged => !found.judged.is_empty() })
+        .map(Value::from_safe_string)
 }
 
 /// The charts of the row count and of each column.

@@ -1,1 +1,0 @@
-//! Seeded tables, from rows to findings.
