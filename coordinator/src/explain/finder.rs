@@ -50,7 +50,7 @@ impl Finder<'_> {
         let Some(axis) = self.cube.axes.first() else { return Vec::new() };
         let whole = self.count(|layer| Some(axis.counts(layer).iter().sum())).unwrap_or_default();
         let conditions = self.conditions(whole, mirrors);
-        let mut tries = [Likeness::None, Likeness::OfSeveral].into_iter().map(|most| {
+        let mut tries = [Likeness::None, Likeness::Wider].into_iter().map(|most| {
             let allowed = conditions.iter().filter(|condition| condition.likeness <= most).collect_vec();
             self.best(self.candidates(&allowed), whole)
         });

@@ -9,9 +9,10 @@ use super::evidence::divergence;
 
 /// How many times greater the odds of a mirror are in the commits that miss than in the table.
 const LEAST_ODDS_RATIO: f64 = 1.5;
-/// With this much evidence that the misses meet a condition more often than their commits do, it is no mirror.
+/// A condition is no mirror if the misses meet it this much more often than their commits' rows do, with this evidence.
+const TELLING_RATIO: f64 = 1.1;
 const TELLING_EVIDENCE: f64 = 8.0;
-/// A condition with this share of its rows in one commit is only another name for that.
+/// A mirror is wider than a commit if it has this share of the worst one's misses, and less of its own rows in any one.
 const MOST_OF_IT: f64 = 0.8;
 
 /// What is known of the commits that brought one rule's misses.
@@ -29,9 +30,9 @@ pub(super) struct Mirrors<'a> {
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) enum Likeness {
     None,
-    /// It holds for a run of commits, as a month does for daily loads.
-    OfSeveral,
-    OfOne,
+    /// It takes in the commit and others, as a source or a month does. That is worth telling if nothing else is.
+    Wider,
+    Mere,
 }
 
 impl Mirrors<'_> {
@@ -44,16 +45,19 @@ impl Mirrors<'_> {
         let expected = (in_table + loads().map(surplus).sum::<f64>() / self.misses as f64).clamp(0.0, 1.0);
         let seen = misses as f64 / self.misses as f64;
         let follows_commits = expected * (1.0 - in_table) >= LEAST_ODDS_RATIO * in_table * (1.0 - expected);
-        let tells_more = seen > expected && self.misses as f64 * divergence(seen, expected) > TELLING_EVIDENCE;
-        // With many misses, the least surplus is sure.
-        if !follows_commits || (tells_more && seen > 1.1 * expected) {
+        let tells_more =
+            seen > TELLING_RATIO * expected && self.misses as f64 * divergence(seen, expected) > TELLING_EVIDENCE;
+        let worst = self.guilty.iter().map(|(_, misses)| *misses).max().unwrap_or(0);
+        if !follows_commits || tells_more {
             Likeness::None
         } else if loads().any(|(load, _)| share(load, value) * load.rows as f64 >= MOST_OF_IT * rows as f64) {
-            Likeness::OfOne
+            Likeness::Mere
         } else if self.is_in_all_loads(value, in_table) {
             Likeness::None
+        } else if misses as f64 >= MOST_OF_IT * worst as f64 {
+            Likeness::Wider
         } else {
-            Likeness::OfSeveral
+            Likeness::Mere
         }
     }
 

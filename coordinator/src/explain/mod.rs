@@ -42,7 +42,7 @@ const GUILTY_SHARE: u64 = 5;
 /// The rows that share a key count as one witness, unless they are more than this.
 const MOST_CLUMP: f64 = 3.0;
 
-const TOO_MANY_VALUES: &str = "The values that miss are too many to count within --memory.";
+const TOO_MANY_VALUES: &str = "The values that miss are too many to count.";
 const CRAMPED: &str = "Some pairs of columns were not tried as segments, for want of --memory.";
 
 /// Adds `causes` to each failed row rule. The report's rules are those of `run.bound.rules`, in their order.
@@ -84,7 +84,7 @@ pub(crate) async fn segments(
     if dimensions.is_empty() {
         return Ok(vec![Vec::new(); measurements.len()]);
     }
-    let rule = |measurement| FailedRule { measurement, listed: None, wants_values: false };
+    let rule = |measurement| FailedRule { measurement, listed: None, wants_values: false, room: 0 };
     let rules = measurements.into_iter().map(rule).collect();
     let counting = Counting { rules, dimensions, room: passes.room(), ..Counting::default() };
     let explained = passes.count(plan, plan.all_splits().await?.to_vec(), &counting).await?;
@@ -104,17 +104,19 @@ fn failed_rule(run: &Run, index: usize) -> Option<FailedRule> {
     measurement.rule()?;
     let columns = &measurement.columns;
     let can_be_shown = !measurement.reads_redacted && columns.iter().all(|column| column.ty().is_ordered());
-    Some(FailedRule { wants_values: can_be_shown && !columns.is_empty(), measurement, listed })
+    Some(FailedRule { wants_values: can_be_shown && !columns.is_empty(), measurement, listed, room: 0 })
 }
 
 async fn causes(
     passes: &Passes<'_>,
     report: &Report,
     indices: &[usize],
-    rules: Vec<FailedRule>,
+    mut rules: Vec<FailedRule>,
 ) -> Result<Vec<Causes>> {
     let (run, plan) = (passes.run, &passes.run.plan);
     let history = History::of(&plan.table).await?;
+    let reports = indices.iter().map(|index| &report.rules[*index]).collect_vec();
+    share_room(&mut rules, &reports, passes.room());
     let measurements = rules.iter().map(|rule| &rule.measurement).collect_vec();
     let (dimensions, mut notes) =
         dimensions::choose(plan, &run.redaction, &measurements, &report.columns, passes.memory());
@@ -128,7 +130,6 @@ async fn causes(
     let held = passes.coordinator.scheduler.memory().reservation("the rows that --explain follows");
     held.try_grow(2 * explained.bytes())?;
     let origins = origins::trace(passes, plan, &history, &mut explained.missed).await?;
-    let reports = indices.iter().map(|index| &report.rules[*index]).collect_vec();
     for commit in rewritten_and_guilty(&origins, &reports).into_iter().filter(|_| !counting.dimensions.is_empty()) {
         match as_committed(passes, &history, commit, &counting).await {
             Err(error) if error.is_not_found() => {}
@@ -151,6 +152,15 @@ async fn causes(
         }
     };
     Ok(origins.iter().zip(reports).enumerate().map(of_rule).collect())
+}
+
+/// Half of it equally, and half by their misses.
+fn share_room(rules: &mut [FailedRule], reports: &[&RuleReport], room: u64) {
+    let all: u64 = reports.iter().map(|report| report.counts.misses()).sum();
+    for (rule, report) in rules.iter_mut().zip(reports) {
+        let share = 1.0 / reports.len() as f64 + report.counts.misses() as f64 / all as f64;
+        rule.room = (share / 2.0 * room as f64) as u64;
+    }
 }
 
 fn finder<'a>(counting: &'a Counting, explained: &'a Explained, rule: usize, clump: f64) -> Finder<'a> {

@@ -32,7 +32,7 @@ impl Passes<'_> {
         scheduler.capacity().least_memory.unwrap_or(ASSUMED_MEMORY).min(scheduler.memory().size())
     }
 
-    /// For each of the things that grow in a pass. Each thread has its own of them.
+    /// For each of the things that grow in a pass.
     pub(super) fn room(&self) -> u64 {
         (self.memory() / 16).min(MOST_ROOM)
     }

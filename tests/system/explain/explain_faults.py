@@ -62,7 +62,7 @@ def mirrors(rng: np.random.Generator, commit: np.ndarray) -> dict[str, pa.Array]
     return {name: column for name, column in columns.items() if rng.random() < 0.6}
 
 
-def pick_segment(rng: np.random.Generator, columns: dict[str, pa.Array], within: np.ndarray, rate: float):
+def pick_segment(rng: np.random.Generator, columns: dict[str, pa.Array], within: np.ndarray):
     """The values of a random row of the commit. Each leaves out many rows, or it would be no condition."""
     keyed = {}
     for name, column in columns.items():
@@ -76,7 +76,7 @@ def pick_segment(rng: np.random.Generator, columns: dict[str, pa.Array], within:
         segment = {str(key): keyed[key][row] for key in rng.choice(list(keyed), size, replace=False)}
         masks = [keyed[key] == value for key, value in segment.items()]
         rows = np.logical_and.reduce([within, *masks])
-        if all(mask.mean() < 0.6 for mask in masks) and rows.sum() * rate >= LEAST_PLANTED:
+        if all(mask.mean() < 0.6 for mask in masks) and rows.sum() >= LEAST_PLANTED:
             return segment, rows
     raise AssertionError("no segment is large enough")
 
@@ -93,8 +93,9 @@ def make(seed: int, is_planted: bool = True) -> Fault:
     guilty, segment = None, None
     is_bad = rng.random(rows) < rng.choice([0.001, 0.01, 0.1, 0.5])
     if is_planted:
-        guilty, rate = int(rng.integers(len(sizes))), rng.uniform(0.2, 1)
-        segment, inside = pick_segment(rng, columns, commit == guilty, rate)
+        guilty = int(rng.integers(len(sizes)))
+        segment, inside = pick_segment(rng, columns, commit == guilty)
+        rate = rng.uniform(max(0.1, LEAST_PLANTED / inside.sum()), 1)
         is_bad = inside & (rng.random(rows) < rate)
         is_bad |= rng.random(rows) < rng.choice([0, 0.2, 0.5, 1]) * is_bad.mean()
 

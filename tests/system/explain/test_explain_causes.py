@@ -12,7 +12,7 @@ import pytest
 from explain_tables import append, assert_exact, commits, compact, head, replace_all, segments
 from processes import cluster_in
 from pyiceberg.table import Table
-from rules_lake import Lake, icegauge, rewrite
+from rules_lake import EXAMPLES, Lake, icegauge, rewrite
 
 RANGE = {"check": "range", "column": "delay", "min": 0}
 SEGMENT = {"carrier": "B6", "origin": "JFK"}
@@ -144,6 +144,21 @@ def test_a_bad_load_has_no_segment_for_its_own_date_but_has_for_its_region(lake:
     table.manage_snapshots().rollback_to_snapshot(int(before)).commit()
     append(table, load(4, is_bad=True).filter(pc.field("origin") == "JFK"))
     assert segments(explain(lake)) == [SEGMENT]
+
+
+def test_a_column_that_trails_the_load_is_no_segment(lake: Lake) -> None:
+    """The e-mail addresses of one day are missing at random, and its orders ship over three days."""
+    rule = lake.scan(EXAMPLES / "orders", [{"check": "not_null", "column": "email"}], "--explain")["rules"][0]
+    assert (commits(rule), segments(rule)) == ({"5446902173276724358": 180}, [])
+
+
+def test_a_source_whose_loads_are_all_bad_is_a_segment(lake: Lake) -> None:
+    def of_source(day: int) -> pa.Table:
+        rows = load(day).append_column("source", pa.array(["app", "web", "shop"][day % 3 :][:1] * ROWS))
+        return rows.set_column(4, "delay", pa.array(np.arange(ROWS) % 5 - (day % 3 == 1)))
+
+    lake.write("t", *map(of_source, range(9)))
+    assert segments(explain(lake)) == [{"source": "web"}]
 
 
 def test_two_faults_give_two_segments(lake: Lake) -> None:

@@ -43,7 +43,9 @@ struct Ready {
 /// For each rule, the row of each miss.
 type MissedRows = Vec<Vec<usize>>;
 
-pub(super) async fn count(worker: &Worker, counting: Counting, rows: &Arc<Rows>, sink: Sink) -> Result<Outcome> {
+pub(super) async fn count(worker: &Worker, mut counting: Counting, rows: &Arc<Rows>, sink: Sink) -> Result<Outcome> {
+    // Each thread has a cube of its own.
+    counting.room = counting.room.min(worker.memory().size() / 4 / worker.budget().threads as u64);
     let (mut rules, other_bytes) = (Vec::new(), AtomicU64::new(0));
     for rule in &counting.rules {
         rules.push(Ready::new(worker, rule, &counting, &other_bytes).await?);

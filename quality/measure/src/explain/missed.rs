@@ -8,6 +8,7 @@ use icegauge_common::value::Value;
 use icegauge_scan::split::PartitionId;
 use serde::{Deserialize, Serialize};
 
+const MOST_VALUES: usize = 100_000;
 /// What a value takes in its map, besides its own bytes.
 const ENTRY_BYTES: u64 = 128;
 
@@ -56,7 +57,7 @@ impl Missed {
                 new.insert((values, count));
             }
         }
-        if self.value_bytes > self.room {
+        if self.value_bytes > self.room || self.values.as_ref().is_some_and(|all| all.len() > MOST_VALUES) {
             (self.values, self.value_bytes) = (None, 0);
         }
     }

@@ -44,7 +44,7 @@ pub struct Counting {
     /// The commits whose files may hold rows that others brought. Their failing rows come back as digests of `fields`.
     pub rewrites: BTreeSet<i64>,
     pub fields: Vec<Field>,
-    /// The bytes that the pairs of a cube may take. The rules' values share as many, and so do their digests.
+    /// The bytes that the pairs of a cube may take.
     pub room: u64,
 }
 
@@ -54,6 +54,8 @@ pub struct FailedRule {
     /// The rows that fail, if it is a key check.
     pub listed: Option<Arc<Misses>>,
     pub wants_values: bool,
+    /// The bytes that its values may take, and so may its digests.
+    pub room: u64,
 }
 
 /// A column whose values may make a segment.
@@ -99,10 +101,9 @@ impl Dimension {
 
 impl Explained {
     pub fn empty(counting: &Counting) -> Self {
-        let rules = counting.rules.len();
         Self {
-            cube: Cube::new(&counting.dimensions, rules, counting.room),
-            missed: (0..rules).map(|_| Missed::new(counting.room / rules as u64)).collect(),
+            cube: Cube::new(&counting.dimensions, counting.rules.len(), counting.room),
+            missed: counting.rules.iter().map(|rule| Missed::new(rule.room)).collect(),
             ..Self::default()
         }
     }
