@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use icegauge_common::Result;
+use icegauge_common::commits::writer;
 use icegauge_scan::plan::Opened;
 use icegauge_table::metadata::Snapshot;
 use icegauge_table::{integer, locate};
@@ -37,9 +38,8 @@ impl<'a> History<'a> {
         for (index, last) in ancestry.iter().enumerate().filter(|(_, it)| it.operation() == Some("append")) {
             let mut members = vec![*last];
             for operation in ["overwrite", "delete"] {
-                let Some(earlier) = ancestry.get(index + members.len()).filter(|it| clears_with(it, operation)) else {
-                    continue;
-                };
+                let earlier = ancestry.get(index + members.len()).filter(|it| clears_with(it, operation));
+                let Some(earlier) = earlier.filter(|it| writer(&it.summary) == writer(&last.summary)) else { continue };
                 let times = match &version_times {
                     Some(times) => times,
                     None => version_times.insert(read_version_times(table).await?),

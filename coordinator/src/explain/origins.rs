@@ -20,11 +20,16 @@ use super::history::{Age, History, Rewrite};
 use super::passes::Passes;
 
 const MOST_COMMITS: usize = 100;
+/// A table that is rewritten whole each night has many copies in its history. Following stops once the replaced files
+/// that were read hold this many times its rows, if that is more than the least.
+const MOST_TIMES_READ: u64 = 5;
+const LEAST_ROWS_READ: u64 = 100_000_000;
 
 const EXPIRED: &str = "their file was written by a snapshot that has expired";
 const HISTORY_EXPIRED: &str = "their file was rewritten, and the history before that has expired";
 const FILES_GONE: &str = "their file was rewritten, and the files that it replaced are gone";
 const NOT_FOUND: &str = "a compaction wrote them, but they are in none of the files that it replaced";
+const TOO_OFTEN: &str = "their files were rewritten too often to follow them back to the start";
 const TOO_MANY: &str = "their files were rewritten, and they are too many to follow within --memory";
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -60,6 +65,8 @@ struct Tracer<'a> {
     waiting: BTreeMap<Option<Age>, (Rewrite<'a>, Vec<Row>)>,
     /// The spec of each partition that has been met.
     specs: HashMap<PartitionId, i32>,
+    /// How many more rows may be read.
+    allowance: u64,
 }
 
 /// One for each rule.
@@ -70,7 +77,9 @@ pub(super) async fn trace(
     missed: &mut [Missed],
 ) -> Result<Vec<Origins>> {
     let origins = missed.iter().map(|_| Origins::default()).collect();
-    let mut tracer = Tracer { passes, plan, history, origins, waiting: BTreeMap::new(), specs: HashMap::new() };
+    let allowance = plan.whole().rows_expected().saturating_mul(MOST_TIMES_READ).max(LEAST_ROWS_READ);
+    let mut tracer =
+        Tracer { passes, plan, history, origins, waiting: BTreeMap::new(), specs: HashMap::new(), allowance };
     tracer.note_specs(plan);
     for (rule, missed) in missed.iter_mut().enumerate() {
         for (commit, misses) in &missed.by_commit {
@@ -85,7 +94,11 @@ pub(super) async fn trace(
         }
     }
     while let Some((_, (rewrite, rows))) = tracer.waiting.pop_last() {
-        tracer.follow(rewrite, rows).await?;
+        if tracer.allowance == 0 {
+            tracer.give_up(&rows, TOO_OFTEN);
+        } else {
+            tracer.follow(rewrite, rows).await?;
+        }
     }
     Ok(tracer.origins)
 }
@@ -176,7 +189,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Looks in the files that `plan` has and `other` has not. Within one spec, a row keeps its partition.
-    async fn seek_in(&self, plan: &Plan, other: &Plan, rows: &[Row]) -> Result<Vec<Digests>> {
+    async fn seek_in(&mut self, plan: &Plan, other: &Plan, rows: &[Row]) -> Result<Vec<Digests>> {
         let shared: HashSet<&String> = other.all_splits().await?.iter().map(|split| &split.file.path).collect();
         let partitions: HashSet<PartitionId> = rows.iter().map(|row| row.partition).dedup().collect();
         let specs: HashSet<Option<&i32>> = partitions.iter().map(|partition| self.specs.get(partition)).collect();
@@ -185,7 +198,8 @@ impl<'a> Tracer<'a> {
             !shared.contains(&split.file.path)
                 && (partitions.contains(&split.file.partition) || specs.iter().any(|spec| *spec != own_spec))
         };
-        let splits = plan.all_splits().await?.iter().filter(may_hold).cloned().collect();
+        let splits: Vec<Split> = plan.all_splits().await?.iter().filter(may_hold).cloned().collect();
+        self.allowance = splits.iter().map(Split::rows).fold(self.allowance, u64::saturating_sub);
         self.passes.find(plan, splits, rows.iter().map(|row| row.digest).sorted_unstable().dedup().collect()).await
     }
 
