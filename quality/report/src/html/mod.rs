@@ -8,11 +8,12 @@ use column::Card;
 use icegauge_common::report::{PartitionReport, Report};
 use icegauge_common::{Result, words};
 use itertools::Itertools;
+use minijinja::Value;
 use serde::Serialize;
 
 use crate::dashboard::Frame;
 use crate::view::{ScoredLine, Summary, Values};
-use crate::{Health, Options, Run, templates};
+use crate::{Health, Options, Run, anomalies, templates};
 
 /// By name.
 pub(crate) const TEMPLATES: &[(&str, &str)] = &[
@@ -36,6 +37,8 @@ struct Page<'a> {
     summary: Summary,
     /// Indexes into the summary's rules.
     worst_first: Vec<usize>,
+    /// For each of those rules, the drawing that its check has of its own.
+    drawings: Vec<Option<Value>>,
     trends: Vec<Trend>,
     partitions: Vec<Partition<'a>>,
     partition_count: usize,
@@ -63,6 +66,11 @@ pub fn report(report: &Report, options: &Options, dashboard: Option<(&Frame, &st
     let outcomes = rules.into_grouping_map().min();
     let page = Page {
         worst_first: summary.worst_first_indexes(),
+        drawings: summary
+            .rules
+            .iter()
+            .map(|rule| rule.anomalies.as_ref().map(anomalies::section).transpose())
+            .try_collect()?,
         trends: Trend::of_runs(&runs),
         partitions: partitions.iter().take(MOST_PARTITIONS).map(partition).collect(),
         partition_count: partitions.len(),

@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use super::grid::{self, Cell, Fit};
 use super::{Page, look};
+use crate::anomalies;
 use crate::inert::{inert, sql_lines};
 use crate::view::{Outcome, Rule, ScoredLine, Summary, label};
 
@@ -64,22 +65,34 @@ fn details(page: &mut Page, rule: &Rule) {
     if !rule.outcome.needs_attention() {
         return;
     }
-    let causes = rule.causes.iter().flat_map(|causes| &causes.sentences);
-    for sentence in rule.demand_remark.iter().chain(causes) {
-        // One word can be a value of any length.
-        let words = sentence.split(' ').map(|word| fitted(page, word)).collect_vec();
-        page.wrapped(INDENT, words, " ", &Style::new().dim());
+    let causes = rule.causes.iter().flat_map(|causes| &causes.sentences).cloned();
+    let groups = rule.groups.iter().take(MOST_EXAMPLES).map(group);
+    rule.demand_remark.iter().cloned().chain(causes).chain(groups).for_each(|text| sentence(page, &text));
+    let examples = rule.examples.sentences.iter().map(|example| format!("e.g. {example}"));
+    if rule.examples.placed {
+        for line in examples.take(MOST_EXAMPLES) {
+            let line = fitted(page, &line);
+            page.wrapped(INDENT, [line], "", &Style::new().dim());
+        }
+    } else {
+        // Nothing else names the gaps or groups that fail, so all are there, each with its figures.
+        examples.for_each(|example| sentence(page, &example));
     }
-    let examples = rule.examples.sentences.iter().take(MOST_EXAMPLES).map(|example| format!("e.g. {example}"));
-    for line in rule.groups.iter().take(MOST_EXAMPLES).map(group).chain(examples) {
-        let line = fitted(page, &line);
-        page.wrapped(INDENT, [line], "", &Style::new().dim());
+    if let Some(found) = &rule.anomalies {
+        page.lines.push(anomalies::lines(found, page.options));
+        found.notes.iter().for_each(|note| page.note(INDENT, note));
     }
     // It is neither cut nor wrapped, so that it can be copied.
     for (at, line) in rule.brief_sql().into_iter().flat_map(sql_lines).enumerate() {
         let line = if at == 0 { format!("{:INDENT$}SQL: {line}", "") } else { format!("{:INDENT$}{line}", "") };
         page.lines.push(grid::paint(&line, &Style::new().dim(), page.options));
     }
+}
+
+/// One of its words can be a value of any length.
+fn sentence(page: &mut Page, text: &str) {
+    let words = text.split(' ').map(|word| fitted(page, word)).collect_vec();
+    page.wrapped(INDENT, words, " ", &Style::new().dim());
 }
 
 fn group(group: &ScoredLine) -> String {

@@ -12,7 +12,7 @@ pub struct Examples {
     names: Vec<String>,
     rows: Vec<Row>,
     /// Whether they are rows of the table, which have a file and a position.
-    placed: bool,
+    pub placed: bool,
     /// What the paths of all their files begin with.
     folder: String,
     /// Such as `weight = -70 (id = 5)`, for each different value.

@@ -1,5 +1,6 @@
 //! A rule's result in words.
 
+use icegauge_common::anomalies::Anomalies;
 use icegauge_common::report::{Counts, RuleReport, Scored, Severity, Status, Unit};
 use icegauge_common::words;
 use itertools::Itertools;
@@ -51,7 +52,12 @@ pub struct Rule {
     pub groups: Vec<ScoredLine>,
     pub examples: Examples,
     pub causes: Option<Causes>,
+    /// Whether `--explain` would add them.
+    pub awaits_causes: bool,
     pub sql: Option<String>,
+    /// They have a drawing of their own in each format that shows values.
+    #[serde(skip)]
+    pub anomalies: Option<Anomalies>,
 }
 
 /// A group of a rule, or a rule within a partition.
@@ -107,7 +113,11 @@ impl Rule {
             groups: groups.map(group).collect(),
             examples: Examples::new(if shown { &rule.examples } else { &[] }),
             causes: rule.causes.as_ref().map(|causes| Causes::new(causes, values)),
-            sql: rule.sql.clone(),
+            awaits_causes: rule.causes.is_none()
+                && rule.changes.is_none()
+                && rule.examples.iter().any(|example| example.file.is_some()),
+            sql: rule.sql.clone().filter(|_| shown || !rule.sql_is_data),
+            anomalies: drawn_anomalies(rule, values).cloned(),
         }
     }
 
@@ -136,6 +146,10 @@ impl ScoredLine {
             observed: None,
         }
     }
+}
+
+fn drawn_anomalies(rule: &RuleReport, values: Values) -> Option<&Anomalies> {
+    rule.anomalies.as_ref().filter(|found| values == Values::Shown && !found.anomalies.is_empty())
 }
 
 /// Such as `common.yaml, line 4`.
@@ -179,7 +193,11 @@ fn result(rule: &RuleReport, values: Values) -> String {
         _ if rule.unit.is_some() => tally(&rule.counts, noun(rule)),
         // Its message lists the faults.
         _ if rule.check == "schema" => label(rule.status),
-        _ => verdict(rule, values),
+        _ => match rule.anomalies.as_ref().map(|found| found.anomalies.len() as u64) {
+            Some(1) => "1 anomaly".into(),
+            Some(found) => format!("{} anomalies", words::count(found)),
+            None => verdict(rule, values),
+        },
     }
 }
 
@@ -219,7 +237,9 @@ fn verdict(rule: &RuleReport, values: Values) -> String {
 fn notes(rule: &RuleReport, values: Values) -> Vec<String> {
     let mut notes = Vec::new();
     let withheld = (rule.message_is_data && values == Values::Withheld).then(|| WITHHELD.to_owned());
-    match (withheld.or_else(|| rule.message.clone()), rule.line) {
+    // The message only sums up the anomalies.
+    let message = rule.message.clone().filter(|_| drawn_anomalies(rule, values).is_none());
+    match (withheld.or(message), rule.line) {
         (Some(message), Some(line)) if rule.status == Status::Error && !message.contains(&format!("line {line}")) => {
             notes.push(format!("{}: {message}", source(rule).unwrap_or_else(|| format!("line {line}"))));
         }

@@ -36,6 +36,16 @@ fn what_travels_far_has_the_rule_and_its_commits_but_no_values() {
 }
 
 #[test]
+fn sql_that_lists_values_of_the_rows_does_not_travel_far() {
+    let mut report = flights();
+    (report.rules[0].sql, report.rules[0].sql_is_data) = (Some("dep_delay IN (4711)".into()), true);
+    for format in Format::ALL {
+        let withheld = matches!(format, Format::Markdown | Format::Junit);
+        assert_eq!(draw(&report, format).contains("4711"), !withheld, "{format}");
+    }
+}
+
+#[test]
 fn commits_that_are_not_listed_are_counted() {
     let mut report = flights();
     let causes = report.rules[0].causes.as_mut().unwrap();
