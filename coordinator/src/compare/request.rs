@@ -13,7 +13,7 @@ use icegauge_common::schema::{ColumnName, Schema};
 use icegauge_common::value::parse_instant;
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::compare::{Layout, NEW, OLD};
-use icegauge_scan::plan::Opened;
+use icegauge_scan::plan::{Opened, Plan};
 use icegauge_table::Selector;
 
 use super::columns::{Wishes, Written};
@@ -28,11 +28,14 @@ use crate::{Coordinator, Job, judge, planning, redact};
 pub(crate) async fn run(coordinator: &Coordinator, job: &Job, request: &Request, now: DateTime<Utc>) -> Result<Report> {
     let comparison = request.compare.as_ref().context(|| "the request is for no comparison")?;
     let tables = open(coordinator, job, request, comparison).await?;
-    let redaction = Redaction::new(request, &RuleSet::default(), &tables[NEW])?;
+    let redaction = redaction(request, &tables)?;
     let report = async {
         let sides = sides(request, comparison, tables, &redaction, now).await?;
         let run = Run::new(request.clone(), now, sides.plans[NEW].clone(), redaction.clone(), Bound::default());
-        report(&sides, Tasks { coordinator, job, run: &Arc::new(run) }).await
+        let run = Arc::new(run);
+        job.live.lock().run = Some(run.clone());
+        let job = &job.part(sides.plans.iter().map(Plan::rows_expected).fold(0, u64::saturating_add));
+        report(&sides, Tasks { coordinator, job, run: &run }).await
     };
     report.await.map_err(|error| redact::error(request, &redaction, error))
 }
@@ -81,6 +84,20 @@ async fn open(coordinator: &Coordinator, job: &Job, request: &Request, compariso
         new = coordinator.open_at(table, base, None, Some(&old.schema), request, job).await?;
     }
     Ok([old, new])
+}
+
+/// That of the new side. It knows by name the columns that only the old side has.
+fn redaction(request: &Request, [old, new]: &[Opened; 2]) -> Result<Redaction> {
+    let (mut redact, mut rules) = (Vec::new(), RuleSet::default());
+    for name in &request.redact {
+        match [old, new].map(|table| table.schema.find(&ColumnName::Text(name.clone()))) {
+            [Ok(column), Err(_)] => rules.redact_elsewhere.push(column.0[0].name.clone()),
+            _ => redact.push(name.clone()),
+        }
+    }
+    let redaction = Redaction::new(&Request { redact, ..request.clone() }, &rules, new)?;
+    redaction.hide_folders(redaction.in_other(&old.schema).hidden_folders(&old.table.metadata).into_iter());
+    Ok(redaction)
 }
 
 fn parent(table: &Opened) -> Result<i64> {

@@ -44,10 +44,6 @@ impl Tasks<'_> {
         if inputs.is_empty() {
             return Ok(Outcome::default());
         }
-        if self.run.request.compare.is_some() {
-            let expected = &mut self.job.live.lock().rows_expected;
-            *expected = inputs.iter().map(Input::rows).fold(*expected, u64::saturating_add);
-        }
         let meeting = Meeting::new(self.coordinator, self.job, self.run, &inputs);
         let usual = meeting.bucketing(Vec::new(), Operation::Compare(Arc::new(pairing)));
         let rows_of = |input: &Input| input.suspects.as_ref().map_or(input.rows(), |rows| rows.count());

@@ -104,6 +104,19 @@ def test_all_rows_may_differ_and_one_key_may_have_most_within_little_memory(lake
         ]
 
 
+def test_a_few_rows_that_changed_in_several_columns_are_found_among_many(lake):
+    rows = 50_000
+    ids = numbers(rows)["id"]
+    is_edited = pc.equal(pc.bit_wise_and(ids, 1023), 7)
+    words = pc.cast(pc.bit_wise_and(ids, 3), pa.string())
+    lake.write("old", numbers(rows, a=ids, b=words, c=words), **{"write.parquet.page-row-limit": "500"})
+    lake.write("new", numbers(rows, a=pc.if_else(is_edited, 0, ids), b=pc.if_else(is_edited, None, words), c=words))
+    sides = lake.folder / "old", lake.folder / "new", "--key", "id"
+    for options, same in (([], rows - 49), (["--where", "id % 8 = 7"], rows // 8 - 49)):
+        changes = diff(*sides, *options)["changes"]
+        assert (changes["same"], changes["changed"], changes["columns"]) == (same, 49, {"a": 49, "b": 49})
+
+
 def test_a_tolerance_covers_numbers_alone(lake):
     def side(real, price, note):
         prices = pa.array([price and Decimal(price) for price in price], pa.decimal128(9, 2))
@@ -215,5 +228,8 @@ def test_every_format_shows_both_values_as_text_and_none_that_is_redacted(lake):
     assert any("words one" in line and "words two" in line for line in text.splitlines())
     assert "0 same · 0 added · 1 removed · 2 changed" in text
     assert "<del>&lt;b&gt;" in page and "<ins>two</ins>" in page
+    lake.write("bare", numbers(2))
+    assert icegauge(*command[:2], lake.folder / "bare", *command[3:], "--redact", "mail").returncode == 1
+    assert "vanished" in files[3].read_text() and not any("secret" in file.read_text() for file in files)
     assert icegauge(*command, "--no-values").returncode == 1
     assert not any(word in file.read_text() for file in files for word in ("secret", "same words", "vanished"))

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::BooleanBufferBuilder;
+use arrow::array::{BooleanBufferBuilder, UInt32Array};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::take;
 use futures::{StreamExt, TryStreamExt, stream};
 use icegauge_common::{Context, Result};
 use icegauge_measure::compare::{Method, NEW, Operand, Pairing, Role};
@@ -31,6 +32,8 @@ const COLUMN_BYTES: u64 = 2 << 20;
 const LEAST_COLUMNS_AT_ONCE: u64 = 8;
 /// The fewest rows that are worth decoding a row group's dictionaries again.
 const LEAST_SHARED_ROWS: u64 = 1 << 18;
+/// Where fewer than one row in so many is wanted, those are taken out before they are digested.
+const SPARSE: usize = 4;
 
 struct Collecting {
     pairing: Arc<Pairing>,
@@ -156,9 +159,11 @@ impl Collecting {
                     let rows = start - block.first..end - block.first;
                     block.keys.resize(rows.end.max(block.keys.len()), 0);
                     block.payloads.resize(block.keys.len() * self.width, 0);
+                    let few = few(&wanted.slice(start, rows.len()));
                     for ((reader, values), index) in readers.iter_mut().zip(&batch.columns).zip(number * at_once..) {
                         let values = values.slice(start - batch.offset, rows.len());
-                        self.add(reader, index, &values, &mut block, rows.clone()).context(|| location)?;
+                        self.add(reader, index, &values, few.as_ref(), &mut block, rows.clone())
+                            .context(|| location)?;
                     }
                 }
                 if end == window.end {
@@ -169,26 +174,42 @@ impl Collecting {
         self.scatter(&mut block, wanted, row_group).await
     }
 
-    /// Adds the column at `index` to some rows of the block.
+    /// Adds the column at `index` to some rows of the block, or to a `few` of those.
     fn add(
         &self,
         reader: &mut OperandReader,
         index: usize,
         values: &Values,
+        few: Option<&UInt32Array>,
         block: &mut Block,
         rows: Range<usize>,
     ) -> Result<()> {
-        let Some(column) = index.checked_sub(self.pairing.key_columns) else {
-            return reader.add_to(values, &mut block.keys[rows]);
-        };
+        let column = index.checked_sub(self.pairing.key_columns);
         let payloads = &mut block.payloads[rows.start * self.width..rows.end * self.width];
-        let Method::Cells { decides, .. } = self.pairing.method else {
-            return reader
-                .fold(values, payloads.as_chunks_mut().0, |payload, digest| Sums::add(payload, column, digest));
-        };
-        let bytes = cells::word_bytes(decides);
-        for (payload, word) in payloads.chunks_exact_mut(self.width).zip(reader.words(values)?) {
-            payload[column * bytes..][..bytes].copy_from_slice(&word.to_le_bytes()[..bytes]);
+        let keys = &mut block.keys[rows];
+        let picked = few.map(|few| pick(values, few)).transpose()?;
+        let values = picked.as_ref().unwrap_or(values);
+        let row = |at: usize| few.map_or(at, |few| few.value(at) as usize);
+        match (column, &self.pairing.method, few) {
+            (Some(column), Method::Cells { decides, .. }, _) => {
+                let bytes = cells::word_bytes(*decides);
+                for (at, word) in reader.words(values)?.into_iter().enumerate() {
+                    let cell = &mut payloads[row(at) * self.width + column * bytes..][..bytes];
+                    cell.copy_from_slice(&word.to_le_bytes()[..bytes]);
+                }
+            }
+            (None, _, None) => reader.add_to(values, keys)?,
+            (Some(column), _, None) => {
+                reader.fold(values, payloads.as_chunks_mut().0, |sums, digest| Sums::add(sums, column, digest))?;
+            }
+            (_, _, Some(_)) => {
+                for (at, digest) in reader.digests(values)?.into_iter().enumerate() {
+                    match column {
+                        None => keys[row(at)] = keys[row(at)].wrapping_add(digest),
+                        Some(column) => Sums::add(&mut payloads.as_chunks_mut().0[row(at)], column, digest),
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -215,4 +236,17 @@ impl Collecting {
         block.payloads.clear();
         Ok(())
     }
+}
+
+/// The rows that are wanted, if they are few.
+fn few(wanted: &BooleanBuffer) -> Option<UInt32Array> {
+    (wanted.count_set_bits() * SPARSE < wanted.len()).then(|| UInt32Array::from_iter_values(wanted.set_indices_u32()))
+}
+
+/// Without their dictionary, which would be digested whole.
+fn pick(values: &Values, rows: &UInt32Array) -> Result<Values> {
+    Ok(Values::Plain(match values {
+        Values::Plain(array) => take(array, rows, None)?,
+        Values::Coded { dictionary, codes } => take(dictionary, &take(codes, rows, None)?, None)?,
+    }))
 }

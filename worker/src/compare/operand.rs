@@ -54,12 +54,14 @@ impl<'a> OperandReader<'a> {
         self.fold(root, rows, |sum, digest| *sum = sum.wrapping_add(digest))
     }
 
+    pub(super) fn digests(&mut self, root: &Values) -> Result<Vec<Digest>> {
+        let mut digests = vec![0; root.rows()];
+        self.add_to(root, &mut digests).map(|()| digests)
+    }
+
     /// Each cell's number if the column has a margin, and otherwise its digest.
     pub(super) fn words(&mut self, root: &Values) -> Result<Vec<u128>> {
-        let Some(margin) = &self.operand.margin else {
-            let mut digests = vec![0; root.rows()];
-            return self.add_to(root, &mut digests).map(|()| digests);
-        };
+        let Some(margin) = &self.operand.margin else { return self.digests(root) };
         let numbers = convert(&self.values(root)?, self.operand.column.column().field(), &margin.ty, false)?;
         Ok(match numbers.as_primitive_opt::<Float64Type>() {
             Some(floats) => floats.iter().map(|float| float.map_or(Margin::NULL, |it| it.to_bits().into())).collect(),

@@ -8,6 +8,7 @@ use icegauge_common::changes::RowDiff;
 
 pub use self::text::text;
 use self::view::View;
+use crate::dashboard::Frame;
 use crate::templates;
 
 /// By name.
@@ -15,5 +16,10 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = &[("changes.html", include_str!(".
 
 /// One page that needs nothing else.
 pub fn html(diff: &RowDiff) -> Result<String> {
-    templates::page("changes.html", View::new(diff), None)
+    page(diff, None)
+}
+
+/// In a dashboard's frame, or else a file that stands alone.
+pub(crate) fn page(diff: &RowDiff, frame: Option<&Frame>) -> Result<String> {
+    templates::page("changes.html", View::new(diff), frame)
 }

@@ -136,10 +136,11 @@ impl View {
 
 impl Side {
     fn new(ComparedTable { table, rows }: &ComparedTable, name: &str) -> Self {
+        // Plain files have no commit, and their snapshot's id means nothing to a reader.
         Self {
             name: name.to_owned(),
             location: table.location.clone(),
-            snapshot: table.snapshot_id.clone().unwrap_or_else(|| "–".into()),
+            snapshot: table.snapshot_id.clone().filter(|_| table.committed_at.is_some()).unwrap_or_else(|| "–".into()),
             committed: table.committed_at.map_or_else(|| "–".into(), words::time),
             rows: *rows,
         }
@@ -172,8 +173,9 @@ fn facts(diff: &RowDiff, counts: &ChangeCounts) -> Vec<String> {
         _ if counts.added > 0 && counts.removed > 0 => "with no key, a changed row is one removed and one added".into(),
         _ => "compared with no key".into(),
     };
+    let among = if diff.work.files_reused > 0 { " in the files that differ" } else { "" };
     let others = [
-        (counts.duplicate_keys > 0).then(|| words::counted(counts.duplicate_keys, "repeated key")),
+        (counts.duplicate_keys > 0).then(|| words::counted(counts.duplicate_keys, "repeated key") + among),
         diff.tolerance.as_ref().map(|tolerance| format!("numbers within {tolerance}")),
         diff.filter.as_ref().map(|sql| format!("where {sql}")),
     ];
