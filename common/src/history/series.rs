@@ -39,8 +39,11 @@ pub struct ProjectEntry {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RulesFile {
     pub path: String,
+    /// The paths of the files that were given beside it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub more: Vec<String>,
     pub object: Option<String>,
-    /// A hash of its text.
+    /// A hash of its text, and of that of the other files.
     text: String,
     /// The lowest hashes of its rules' names. Files that share rules share some of these.
     names: BTreeSet<u32>,
@@ -49,10 +52,13 @@ pub struct RulesFile {
 impl RulesFile {
     fn new(request: &Request, report: &Report) -> Self {
         let names: BTreeSet<u32> = report.rules.iter().map(|rule| fingerprint(&rule.name) as u32).collect();
+        let own = request.rules.as_ref().ok_or(&request.rules_file);
+        let others: Vec<&String> = request.rules_texts.values().collect();
         Self {
             path: request.rules_file.clone().unwrap_or_default(),
+            more: request.more_rules_files.clone(),
             object: request.object.clone(),
-            text: short_hash(&request.rules.as_ref().ok_or(&request.rules_file)),
+            text: if others.is_empty() { short_hash(&own) } else { short_hash(&(own, others)) },
             names: names.into_iter().take(SAMPLED_NAMES).collect(),
         }
     }
@@ -60,7 +66,8 @@ impl RulesFile {
     /// A file that could not be read has no names, and is known by its path alone.
     fn continues(&self, earlier: &Self) -> bool {
         let shares_rules = self.names.is_empty() || earlier.names.is_empty() || !self.names.is_disjoint(&earlier.names);
-        self.object == earlier.object && (self.text == earlier.text || (self.path == earlier.path && shares_rules))
+        let has_same_paths = self.path == earlier.path && self.more == earlier.more;
+        self.object == earlier.object && (self.text == earlier.text || (has_same_paths && shares_rules))
     }
 }
 

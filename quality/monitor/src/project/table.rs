@@ -152,8 +152,9 @@ impl Table {
 
     /// The rules are read for each scan, so an edit needs no restart.
     pub fn request_with_rules(&self) -> Request {
-        let text = self.request.rules_file.as_ref().map(|file| icegauge_checks::read_text(&PathBuf::from(file)));
-        self.request.clone().with_rules(text)
+        let Request { rules_file, more_rules_files, .. } = &self.request;
+        let files: Vec<PathBuf> = rules_file.iter().chain(more_rules_files).map(PathBuf::from).collect();
+        icegauge_checks::read_files(self.request.clone(), &files)
     }
 }
 
