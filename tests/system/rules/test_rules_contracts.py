@@ -159,3 +159,79 @@ def test_keys_and_formats_are_confirmed_on_every_row(lake):
     }
     assert {("unique", "id"), ("pattern", "mail")} <= found
     assert not {("unique", "nearly"), ("pattern", "spoilt")} & found
+
+
+def of_t(properties, quality=(), **top):
+    return {"apiVersion": "v3.1.0", "schema": [{"name": "t", "properties": properties, "quality": [*quality]}], **top}
+
+
+def test_rules_have_their_description_and_their_nearest_owner(lake):
+    lake.write("t", pa.table({"a": [1], "b": [1]}))
+
+    def owned(name):
+        return {"customProperties": [{"property": "owner", "value": name}]}
+
+    quality = [{"metric": "nullValues", "mustBe": 0, "description": "Billing needs it", **owned("billing")}]
+    properties = [{"name": "a", "required": True, "quality": quality, **owned("sales")}, {"name": "b", "unique": True}]
+    members = [
+        {"username": "former", "role": "Owner", "dateOut": "2020-01-01"},
+        {"username": "reader", "role": "analyst"},
+        {"username": "present", "role": "Data Owner"},
+    ]
+    for team, last in [
+        ({"name": "shop", "members": members}, "present"),
+        (members, "present"),
+        ({"name": "shop"}, "shop"),
+    ]:
+        rules = lake.scan("t", of_t(properties, team=team))["rules"]
+        assert [(rule["owner"], rule.get("description")) for rule in rules] == [
+            (last, None),
+            ("sales", None),
+            ("billing", "Billing needs it"),
+            (last, None),
+        ]
+
+
+def test_json_text_is_checked_and_so_are_the_properties_in_it(lake):
+    payloads = ['{"id": 1, "to": {"zip": "okapi"}}', '{"id": -1, "to": {}}', '{"id": "x"}', '{"id": null}', "{", None]
+    lake.write("t", pa.table({"payload": payloads, "typed": payloads, "formatted": payloads}))
+    zip_code = {"name": "zip", "required": True, "classification": "pii", "logicalTypeOptions": {"pattern": r"^\d+$"}}
+    members = [
+        {"name": "id", "logicalType": "integer", "required": True, "logicalTypeOptions": {"minimum": 0}},
+        {"name": "to", "logicalType": "object", "properties": [zip_code]},
+    ]
+    properties = [
+        {"name": "payload", "logicalType": "object", "physicalType": "json", "properties": members},
+        {"name": "typed", "physicalType": "JSONB"},
+        {"name": "formatted", "logicalType": "string", "logicalTypeOptions": {"format": "json"}},
+    ]
+    rules = lake.scan("t", of_t(properties))["rules"]
+    assert {rule["name"]: sum(counts(rule)[1:4]) for rule in rules if rule["status"] != "passed"} == {
+        "type(payload)": 1,
+        "not_null(payload.id)": 2,
+        "type(payload.id)": 1,
+        "range(payload.id)": 2,
+        "not_null(payload.to.zip)": 1,
+        "pattern(payload.to.zip)": 1,
+        "pattern(typed)": 1,
+        "pattern(formatted)": 1,
+    }
+    assert "okapi" not in str(rules)
+
+
+def test_a_custom_rule_for_icegauge_is_any_rule(lake):
+    lake.write("t", pa.table({"n": [1, 2, 5]}))
+
+    def custom(implementation, **keys):
+        return {"type": "custom", "engine": "icegauge", "implementation": implementation, **keys}
+
+    gaps = custom({"check": "continuous"}, name="no gaps", severity="warning", description="Numbered in order")
+    others = [custom("check: failed_rows\nsql: SELECT * FROM t WHERE n > 1"), custom({"check": "rnage"}), custom("[]")]
+    _, gaps, rows, *broken = lake.scan("t", of_t([{"name": "n", "quality": [gaps]}], others))["rules"]
+    assert [gaps[key] for key in ("name", "severity", "description", "failed")] == [
+        "no gaps",
+        "warn",
+        "Numbered in order",
+        2,
+    ]
+    assert (rows["status"], rows["failed"], [rule["status"] for rule in broken]) == ("failed", 2, ["error"] * 2)

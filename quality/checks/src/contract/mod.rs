@@ -1,7 +1,10 @@
 //! Contracts in the Open Data Contract Standard (ODCS), version 3, compiled to the rules that a rules file would give.
 
+mod custom;
+mod json;
 mod keys;
 mod objects;
+mod owners;
 mod property;
 mod quality;
 mod relationship;
@@ -10,6 +13,9 @@ mod sla;
 mod sql;
 mod types;
 
+use std::collections::HashSet;
+
+use icegauge_common::column_index::ColumnIndex;
 use icegauge_common::report::NotRun;
 use icegauge_common::schema::ColumnName;
 use icegauge_common::yaml::{Node, Variables};
@@ -42,7 +48,15 @@ pub fn read(root: &Node, options: &Options, variables: &Variables) -> Result<Rul
     }
     let contract = Contract { root, options, variables };
     let object = contract.chosen()?;
-    let mut compiler = Compiler { contract, object, set: RuleSet::default(), columns: Vec::new(), key: Vec::new() };
+    let mut compiler = Compiler {
+        contract,
+        object,
+        index: ColumnIndex::new(&options.schema),
+        json_columns: HashSet::new(),
+        set: RuleSet::default(),
+        columns: Vec::new(),
+        key: Vec::new(),
+    };
     compiler.compile();
     let others = contract.objects().iter().filter(|other| !std::ptr::eq(*other, object));
     compiler.set.redact_elsewhere = others.flat_map(secrets::secret_columns).collect();
@@ -54,6 +68,10 @@ pub fn read(root: &Node, options: &Options, variables: &Variables) -> Result<Rul
 struct Compiler<'a> {
     contract: Contract<'a>,
     object: &'a Node,
+    /// Of the table.
+    index: ColumnIndex<'a>,
+    /// The paths of the objects that it holds as JSON text.
+    json_columns: HashSet<Vec<String>>,
     set: RuleSet,
     /// What the object's one `schema` rule asks for.
     columns: Vec<(ColumnName, Wanted)>,
@@ -81,6 +99,9 @@ impl Compiler<'_> {
         self.relationships(object, &[]);
         self.quality(object, &[]);
         self.service_levels();
+        self.own_from(0, object);
+        self.own_from(0, self.contract.root);
+        self.own_by_team();
     }
 
     fn primary_key(&mut self) {
@@ -89,7 +110,9 @@ impl Compiler<'_> {
         let check = Check::rows(Unique { columns: self.key.drain(..).map(|part| part.column).collect() });
         let rule = Rule::new(names::call("unique", check.columns()), check);
         // A key of one column is often marked `unique` as well.
-        if !self.set.rules.iter().any(|other| other.name == rule.name && Rule { line: None, ..other.clone() } == rule) {
+        let is_same =
+            |other: &Rule| other.name == rule.name && Rule { line: None, owner: None, ..other.clone() } == rule;
+        if !self.set.rules.iter().any(is_same) {
             self.set.rules.push(Rule { line: Some(line), ..rule });
         }
     }
@@ -98,6 +121,7 @@ impl Compiler<'_> {
     fn add(&mut self, line: usize, kind: &str, path: &Path, check: Result<Option<Check>>) {
         let rule = match check {
             Ok(None) => return,
+            Ok(Some(check)) if self.is_in_json(path) => Rule::new(name_at(check.name(), path), check),
             Ok(Some(check)) => Rule::new(names::call(check.name(), check.columns()), check),
             Err(error) => invalid(name_at(kind, path), kind, error),
         };
@@ -131,7 +155,7 @@ fn name_at(kind: &str, path: &Path) -> String {
 }
 
 /// A lone name may be a dotted path, as it may in a rules file.
-fn column(path: &Path) -> ColumnName {
+fn stored_column(path: &Path) -> ColumnName {
     match path {
         [name] => ColumnName::Text(name.clone()),
         _ => ColumnName::Parts(path.to_vec()),

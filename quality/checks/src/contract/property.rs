@@ -12,17 +12,18 @@ use crate::checks::conversion::{Conversion, Target};
 use crate::checks::expression::Expression;
 use crate::checks::length::Length;
 use crate::checks::not_null::NotNull;
-use crate::checks::pattern::Pattern;
+use crate::checks::pattern::{JsonText, Pattern};
 use crate::checks::range::Range;
 use crate::checks::unique::Unique;
 
 use super::objects::{named, physical_name, physical_path};
-use super::secrets::is_secret;
-use super::{Compiler, KeyPart, Path, below, column, keys, name_at, sql, types};
+use super::secrets::{holds_secret, is_secret};
+use super::{Compiler, KeyPart, Path, below, keys, name_at, types};
 use crate::{Check, End, Limits, pattern, scalar};
 
 /// Each rule below a property repeats its name.
 const MAX_NAME_BYTES: usize = 1024;
+const IN_JSON: &str = "the items of an array in JSON text are not checked";
 
 /// What holds for a property because of those above it.
 #[derive(Clone, Copy, Default)]
@@ -52,13 +53,19 @@ impl Compiler<'_> {
         if node.text_of("semanticType") == Some("measure") {
             return self.not_run(node.line, name_at("measure", path), "a measure is computed, and is no column");
         }
+        let first = self.set.rules.len();
         let redacted = above.redacted || is_secret(node);
         if redacted && !above.redacted {
-            self.set.redact.push(column(path));
+            self.set.redact.push(self.holder(path));
         }
         match types::wanted(node, self.contract.is_for_iceberg()) {
-            Ok(wanted) => self.columns.push((column(path), wanted)),
+            Ok(_) if self.is_in_json(path) => {}
+            Ok(wanted) => self.columns.push((self.column(path), wanted)),
             Err(error) => self.add(node.line, "schema", path, Err(error)),
+        }
+        let has_members = node.get("properties").or_else(|| node.get("logicalTypeOptions")?.get("required")).is_some();
+        if !above.repeated && has_members && self.is_text(node, path) {
+            self.json_columns.insert(path.to_vec());
         }
         let is_key = self.is_set(node, "primaryKey", path);
         if self.is_set(node, "required", path) || is_key {
@@ -66,10 +73,14 @@ impl Compiler<'_> {
         }
         if is_key {
             let position = node.get("primaryKeyPosition").and_then(|position| scalar::count(position).ok());
-            self.key.push(KeyPart { position: position.unwrap_or(u64::MAX), line: node.line, column: column(path) });
+            self.key.push(KeyPart {
+                position: position.unwrap_or(u64::MAX),
+                line: node.line,
+                column: self.column(path),
+            });
         }
         if self.is_set(node, "unique", path) {
-            self.add(node.line, "unique", path, Ok(Some(Check::rows(Unique { columns: vec![column(path)] }))));
+            self.add(node.line, "unique", path, Ok(Some(Check::rows(Unique { columns: vec![self.column(path)] }))));
         }
         self.add(node.line, "allowed", path, self.allowed(node, path));
         let options = node.get("logicalTypeOptions").filter(|options| !options.is_null());
@@ -83,10 +94,20 @@ impl Compiler<'_> {
         self.properties(node, path, Above { redacted, ..above });
         let entry = |part| node.get("map").and_then(|map| map.get(part));
         for (name, inner) in [("element", node.get("items")), ("key", entry("key")), ("value", entry("value"))] {
-            if let Some(inner) = inner {
-                self.property(inner, &below(path, name), Above { repeated: true, redacted });
+            match inner {
+                Some(inner) if self.is_in_json(path) => self.items_in_json(inner, &below(path, name)),
+                Some(inner) => self.property(inner, &below(path, name), Above { repeated: true, redacted }),
+                None => {}
             }
         }
+        self.own_from(first, node);
+    }
+
+    fn items_in_json(&mut self, items: &Node, path: &Path) {
+        if holds_secret(items) {
+            self.set.redact.push(self.holder(path));
+        }
+        self.not_run(items.line, name_at("items", path), IN_JSON);
     }
 
     fn is_set(&mut self, node: &Node, key: &str, path: &Path) -> bool {
@@ -99,9 +120,11 @@ impl Compiler<'_> {
 
     /// A field is required of an object that is there: whether the object must be there is its own `required`.
     fn not_null(&mut self, line: usize, path: &Path, above: Above) {
-        self.add(line, "not_null", path, Ok(Some(Check::rows(NotNull { column: column(path) }))));
-        if let (Some(rule), [parent @ .., _], false) = (self.set.rules.last_mut(), path, above.repeated) {
-            rule.filter = (!parent.is_empty()).then(|| format!("{} IS NOT NULL", sql::field(parent)));
+        self.add(line, "not_null", path, Ok(Some(Check::rows(NotNull { column: self.column(path) }))));
+        let parent = path.split_last().map(|(_, parent)| parent).filter(|parent| !parent.is_empty() && !above.repeated);
+        let filter = parent.map(|parent| format!("{} IS NOT NULL", self.field(parent)));
+        if let Some(rule) = self.set.rules.last_mut() {
+            rule.filter = filter;
         }
     }
 
@@ -116,16 +139,18 @@ impl Compiler<'_> {
         };
         let values = list.items().iter().map(|item| item.get("value").unwrap_or(item)).filter(|item| !item.is_null());
         let values = values.map(|value| value.text().map(Into::into)).collect::<Result<_>>().context(|| "`enum`")?;
-        Ok(Some(Check::rows(Allowed { column: column(path), values })))
+        Ok(Some(Check::rows(Allowed { column: self.column(path), values })))
     }
 
     /// The `schema` rule accepts text where the `physicalType` does, so then each value must spell the logical type.
     fn logical_type(&mut self, property: &Node, options: Option<&Node>, path: &Path, above: Above) {
         let version = self.contract.root.text_of("apiVersion").unwrap_or_default();
         let notation = types::notation(property, options, version.trim_start_matches('v').starts_with("3.0"));
-        if let Some(notation) = notation.clone().filter(|_| types::may_be_text(property)) {
-            let check = Check::rows(Conversion { column: column(path), target: Target::Logical(notation) });
+        if let Some(notation) = notation.clone().filter(|_| types::may_be_text(property) || self.is_in_json(path)) {
+            let check = Check::rows(Conversion { column: self.column(path), target: Target::Logical(notation) });
             self.add(property.line, "type", path, Ok(Some(check)));
+        } else if types::is_json(property) && !names_json(options) && self.is_text(property, path) {
+            self.add(property.line, "pattern", path, Ok(Some(Check::rows(JsonText { column: self.column(path) }))));
         }
         if let Some(options) = options {
             self.options(property, options, notation, path, above);
@@ -135,7 +160,8 @@ impl Compiler<'_> {
     fn options(&mut self, property: &Node, options: &Node, notation: Option<Notation>, path: &Path, above: Above) {
         self.unknown_keys(options, keys::OPTIONS, path);
         let line = options.line;
-        let column = || column(path);
+        let own = self.column(path);
+        let column = || own.clone();
         let range = |limits| Check::rows(Range { column: column(), limits, notation: notation.clone() });
         self.add(line, "range", path, bounds(options).map(|limits| limits.map(range)));
         for (min, max, notation) in [
@@ -154,6 +180,9 @@ impl Compiler<'_> {
             let logical_type = property.text_of("logicalType").map(|name| name.trim().to_lowercase());
             match (logical_type.as_deref(), string_format(format)) {
                 (Some("integer"), _) => self.add(line, "range", path, width(format).map(|limits| limits.map(range))),
+                (Some("string") | None, _) if names_json(Some(options)) => {
+                    self.add(line, "pattern", path, Ok(Some(Check::rows(JsonText { column: column() }))));
+                }
                 (Some("string") | None, Some(regex)) => self.add(line, "pattern", path, Ok(Some(matches(regex)))),
                 (Some("string") | None, None) => {
                     self.not_run(line, name_at("format", path), format!("there is no check for the format `{format}`"));
@@ -163,15 +192,20 @@ impl Compiler<'_> {
             }
         }
 
+        let scored = self.holder(path);
         let on_rows = |sql: String| match above.repeated {
             true => Err(Error::new("it cannot be checked inside a list or a map")),
-            false => Ok(Check::rows(Expression { sql, columns: vec![column()] })),
+            false => Ok(Check::rows(Expression { sql, columns: vec![scored.clone()] })),
         };
-        let field = sql::field(path);
+        let field = self.field(path);
+        let (is_in_json, may_be_text) = (self.is_in_json(path), types::may_be_text(property));
         let multiple =
-            options.optional("multipleOf", |step| on_rows(multiple_of(&field, step, types::may_be_text(property))?));
+            options.optional("multipleOf", |step| on_rows(multiple_of(&field, step, may_be_text || is_in_json)?));
         self.add_named(line, "multipleOf", path, multiple);
-        if self.is_set(options, "uniqueItems", path) {
+        let has_unique_items = self.is_set(options, "uniqueItems", path);
+        if has_unique_items && is_in_json {
+            self.not_run(line, name_at("uniqueItems", path), IN_JSON);
+        } else if has_unique_items {
             let check = on_rows(format!("array_length(array_distinct({field})) = array_length({field})"));
             self.add_named(line, "uniqueItems", path, check.map(Some));
         }
@@ -192,6 +226,10 @@ impl Compiler<'_> {
             rule.name = name_at(kind, path);
         }
     }
+}
+
+fn names_json(options: Option<&Node>) -> bool {
+    options.and_then(|options| options.text_of("format")).is_some_and(|name| name.trim().eq_ignore_ascii_case("json"))
 }
 
 /// The regex of a format, by its name in a rules file or in OpenAPI.

@@ -6,7 +6,7 @@ use icegauge_common::{Context, Error, Result};
 use regex::Regex;
 
 use super::objects::physical_path;
-use super::{Compiler, Path, column, invalid, keys, name_at, sql};
+use super::{Compiler, Path, custom, invalid, keys, name_at, sql};
 use crate::checks::allowed::Allowed;
 use crate::checks::metric::MetricWithin;
 use crate::checks::not_null::NotNull;
@@ -65,8 +65,15 @@ impl Compiler<'_> {
             let given = node.text_of("name").or(node.text_of("id")).map(str::to_owned);
             let described = || node.text_of("description").filter(|_| kind != "library").map(names::brief);
             let name = given.or_else(described).unwrap_or_else(|| name_at(metric.unwrap_or(&kind), path));
+            let is_ours = node.text_of("engine").is_some_and(|name| name.trim().eq_ignore_ascii_case(custom::ENGINE));
+            let first = self.set.rules.len();
             match kind.as_str() {
                 "text" => self.not_run(node.line, name, "it is prose"),
+                "custom" if is_ours => {
+                    let broken = |error| vec![Rule { line: Some(node.line), ..invalid(name, "custom", error) }];
+                    let rules = self.custom_rules(node, path).unwrap_or_else(broken);
+                    self.set.rules.extend(rules);
+                }
                 "custom" => {
                     let engine = node.text_of("engine").unwrap_or("unnamed");
                     self.not_run(node.line, name, format!("it is for another engine ({engine})"));
@@ -78,6 +85,7 @@ impl Compiler<'_> {
                     self.set.rules.push(Rule { line: Some(node.line), tags, ..rule });
                 }
             }
+            self.describe_from(first, node);
         }
     }
 
@@ -85,8 +93,13 @@ impl Compiler<'_> {
         let node = &self.filled_but_for_prose(typed)?;
         let rule = match kind {
             "sql" => {
-                let query = sql::for_engine(typed.required("query", Node::text)?, self.contract, self.object, path)?;
-                let column = (!path.is_empty()).then(|| column(path));
+                let query = sql::for_engine(
+                    typed.required("query", Node::text)?,
+                    self.contract,
+                    self.object,
+                    &self.field(path),
+                )?;
+                let column = (!path.is_empty()).then(|| self.holder(path));
                 Rule::new(
                     name,
                     Check::table(Query {
@@ -100,16 +113,8 @@ impl Compiler<'_> {
             "library" => self.library_rule(node, path, name)?,
             _ => return Err(Error::new(unknown("type", kind, ["library", "sql", "text", "custom"].into_iter()))),
         };
-        let is_mild = node.text_of("severity").is_some_and(|word| MILD.contains(&word.trim().to_lowercase().as_str()));
-        Ok(Rule {
-            severity: if is_mild { Severity::Warn } else { Severity::Error },
-            dimension: node
-                .optional("dimension", |word| {
-                    word.one_of(&DIMENSION_SYNONYMS).or_else(|_| word.one_of(&scalar::DIMENSIONS))
-                })?
-                .unwrap_or(rule.dimension),
-            ..rule
-        })
+        let severity = if is_mild(node) { Severity::Warn } else { Severity::Error };
+        Ok(Rule { severity, dimension: dimension(node)?.unwrap_or(rule.dimension), ..rule })
     }
 
     /// A query and its description may hold placeholders such as `${table}`, which are no variables.
@@ -134,7 +139,7 @@ impl Compiler<'_> {
         arguments.map(|arguments| arguments.only(known)).transpose().context(|| "`arguments`")?;
         // 3.0 had no `arguments`, and put `validValues` beside the rule's other keys.
         let arguments = arguments.unwrap_or(node);
-        let own = || (!path.is_empty()).then(|| column(path)).context(|| "this metric belongs under a property");
+        let own = || (!path.is_empty()).then(|| self.column(path)).context(|| "this metric belongs under a property");
 
         let (check, what) = match metric {
             Library::Rows if percent => return Err(Error::new("a row count cannot be in percent")),
@@ -163,7 +168,10 @@ impl Compiler<'_> {
                 let names = arguments.optional("properties", Node::texts)?.unwrap_or_default();
                 let columns = match names.as_slice() {
                     [] => vec![own().context(|| "without `arguments.properties`")?],
-                    _ => names.iter().map(|name| column(&physical_path(Some(self.object), [name.as_str()]))).collect(),
+                    _ => names
+                        .iter()
+                        .map(|name| self.column(&physical_path(Some(self.object), [name.as_str()])))
+                        .collect(),
                 };
                 (Check::rows(Unique { columns }), Counted::DuplicateKeys)
             }
@@ -182,6 +190,14 @@ impl Compiler<'_> {
             ..Rule::new(name, check)
         })
     }
+}
+
+pub(super) fn is_mild(rule: &Node) -> bool {
+    rule.text_of("severity").is_some_and(|word| MILD.contains(&word.trim().to_lowercase().as_str()))
+}
+
+pub(super) fn dimension(rule: &Node) -> Result<Option<Dimension>> {
+    rule.optional("dimension", |word| word.one_of(&DIMENSION_SYNONYMS).or_else(|_| word.one_of(&scalar::DIMENSIONS)))
 }
 
 fn limits(node: &Node) -> Result<Limits> {

@@ -5,7 +5,7 @@ use icegauge_common::{Context, Error, Result};
 use itertools::Itertools;
 
 use super::objects::{Reference, physical_path};
-use super::{Compiler, Path, column, invalid, keys, name_at};
+use super::{Compiler, Path, invalid, keys, name_at, stored_column};
 use crate::checks::lookup::Lookup;
 use crate::other_table::SAME_TABLE;
 use crate::{Check, Rule, names};
@@ -17,6 +17,7 @@ impl Compiler<'_> {
             let rule =
                 self.foreign_key(node, path).unwrap_or_else(|error| invalid(name_at("lookup", path), "lookup", error));
             self.set.rules.push(Rule { line: Some(node.line), ..rule });
+            self.describe_from(self.set.rules.len() - 1, node);
         }
     }
 
@@ -30,9 +31,9 @@ impl Compiler<'_> {
         if to.is_empty() || from.len() != to.len() || !to.iter().map(|key| &key.object_name).all_equal() {
             return Err(Error::new("`to` needs one property for each of `from`, all in one object"));
         }
-        let columns = from.iter().map(|path| column(path)).collect_vec();
+        let columns = from.iter().map(|path| self.column(path)).collect_vec();
         let table = if self.is_own(&to[0]) { SAME_TABLE.into() } else { self.contract.table(&to[0].object_name)? };
-        let key = to.iter().map(|key| column(&key.path)).collect();
+        let key = to.iter().map(|key| stored_column(&key.path)).collect();
         Ok(Rule::new(names::call("lookup", &columns), Check::rows(Lookup { columns, table: table.into(), key })))
     }
 

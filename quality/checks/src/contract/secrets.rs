@@ -17,11 +17,13 @@ pub fn is_secret(property: &Node) -> bool {
     words.any(|word| SECRET_WORDS.iter().any(|secret| secret.eq_ignore_ascii_case(word)))
 }
 
-/// The names of an object's columns that are secret, or hold a field that is.
+/// Whether it is secret, or holds a field that is.
+pub fn holds_secret(node: &Node) -> bool {
+    let mut inner = ["properties", "items", "map", "key", "value"].into_iter().flat_map(|key| node.items_of(key));
+    is_secret(node) || inner.any(holds_secret)
+}
+
+/// The names of an object's columns that hold a secret.
 pub fn secret_columns(object: &Node) -> impl Iterator<Item = String> {
-    fn holds(node: &Node) -> bool {
-        let mut inner = ["properties", "items", "map", "key", "value"].into_iter().flat_map(|key| node.items_of(key));
-        is_secret(node) || inner.any(holds)
-    }
-    object.items_of("properties").iter().filter(|node| holds(node)).filter_map(physical_name).map(Into::into)
+    object.items_of("properties").iter().filter(|node| holds_secret(node)).filter_map(physical_name).map(Into::into)
 }

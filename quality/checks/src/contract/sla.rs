@@ -6,7 +6,7 @@ use icegauge_common::yaml::Node;
 use icegauge_common::{Error, Result, near_match};
 
 use super::objects::{named, physical_name, physical_path};
-use super::{Compiler, column, keys};
+use super::{Compiler, keys};
 use crate::checks::freshness::Freshness;
 use crate::{Check, names, scalar};
 
@@ -24,6 +24,7 @@ impl Compiler<'_> {
                 if AGES.contains(&property.to_lowercase().as_str()) {
                     let check = path.and_then(|path| self.freshness(node, &path)).map(Some);
                     self.add(node.line, "freshness", &[], check);
+                    self.describe_from(self.set.rules.len() - 1, node);
                 } else {
                     let name = names::call(property, Some(element).filter(|element| !element.is_empty()));
                     self.not_run(node.line, name, "of the service levels, only freshness and latency are checked");
@@ -61,7 +62,7 @@ impl Compiler<'_> {
         let options = property.and_then(|property| property.get("logicalTypeOptions"));
         let zone = options.map(|options| options.optional("defaultTimezone", scalar::zone)).transpose()?.flatten();
         Ok(Check::table(Freshness {
-            column: (!path.is_empty()).then(|| column(path)),
+            column: (!path.is_empty()).then(|| self.column(path)),
             max_age: node.required("value", |value| self.age(value, node.text_of("unit")))?,
             zone,
         }))

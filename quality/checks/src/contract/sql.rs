@@ -43,19 +43,18 @@ pub fn field(path: &Path) -> String {
 }
 
 /// Each of the contract's objects that the query reads becomes a common table expression of the name that the query
-/// uses, so that its aliases and qualified columns stand as they are.
-pub fn for_engine(typed: &str, contract: Contract, own: &Node, path: &Path) -> Result<Query> {
-    if path.is_empty() && PLACEHOLDER.captures_iter(typed).any(|found| found.get(2).is_some()) {
+/// uses, so that its aliases and qualified columns stand as they are. `own_field` is the SQL of the property, if any.
+pub fn for_engine(typed: &str, contract: Contract, own: &Node, own_field: &str) -> Result<Query> {
+    if own_field.is_empty() && PLACEHOLDER.captures_iter(typed).any(|found| found.get(2).is_some()) {
         return Err(Error::new("`{property}` can be used only in a rule under a property"));
     }
     let own_name = quoted(physical_name(own).unwrap_or("t"));
-    let own_field = field(path);
     let longest = own_name.len().max(own_field.len());
     contract.variables.charge(longest.saturating_mul(PLACEHOLDER.find_iter(typed).count()))?;
     let query =
         contract.fill(&PLACEHOLDER.replace_all(typed, |found: &Captures| match (found.get(1), found.get(2)) {
             (Some(_), _) => own_name.clone(),
-            (_, Some(_)) => own_field.clone(),
+            (_, Some(_)) => own_field.to_owned(),
             _ => String::new(),
         }))?;
 

@@ -77,6 +77,10 @@ pub fn may_be_text(property: &Node) -> bool {
     physical_types(property).is_some_and(|types| has_word(types, "string"))
 }
 
+pub fn is_json(property: &Node) -> bool {
+    property.text_of("physicalType").is_some_and(|name| has_word("json jsonb", &family(name)))
+}
+
 /// How a string column must spell the property's logical type, if that is no string. In version 3.0 a `date` may have a
 /// time too.
 pub fn notation(property: &Node, options: Option<&Node>, is_version_3_0: bool) -> Option<Notation> {
