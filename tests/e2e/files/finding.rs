@@ -6,8 +6,8 @@ use serde_json::json;
 
 use super::{folder_of, rows, types};
 use crate::support::{
-    assert_has, assert_refused, assert_warns, copy_of, files_below, fixture, icegauge, report, repository, run, scan,
-    scanning, write,
+    assert_has, assert_refused, assert_warns, copy_of, files_below, fixture, icegauge, printed, report, repository,
+    run, scan, scanning, write,
 };
 
 #[test]
@@ -91,6 +91,11 @@ fn the_tables_of_other_formats_are_not_read_as_files() {
         let folder = folder_of(&[("sub/a.csv", "n\n1\n"), (&format!("sub/{part}"), "x")]);
         assert_refused(folder.path(), &[], &[kind, "deleted or replaced"]);
     }
+    let delta = folder_of(&[("_delta_log/0.json", "{}"), ("day=1/.keep", "")]);
+    let (orders, file) = (repository("examples/orders"), delta.path().join("day=1/part-0.parquet"));
+    printed(icegauge(&["sql", orders.to_str().unwrap(), "SELECT order_id FROM t", "-o", file.to_str().unwrap()]), 0);
+    assert_refused(delta.path().join("day=1"), &[], &["a Delta table"]);
+    assert_warns(&scan(delta.path().join("*/*.parquet"), &[]), "a Delta table");
 }
 
 #[test]

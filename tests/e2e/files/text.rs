@@ -43,6 +43,8 @@ fn a_file_as_people_save_it_gives_the_clean_files_rows() {
     for (name, bytes, args) in files {
         write(folder.path().join(name), bytes);
         assert_eq!(rows(folder.path().join(name), "SELECT * FROM t ORDER BY id", args), expected, "{name}");
+        let narrow = rows(folder.path().join(name), "SELECT name FROM t WHERE total IS NULL", args);
+        assert_eq!(narrow, json!([{"name": "say \"hi\""}]), "{name}");
     }
 }
 
@@ -139,6 +141,8 @@ fn json_lines_have_the_members_of_all_their_objects() {
         assert_eq!(rows(folder.path().join(name), query, &[]), expected);
         assert_eq!(scan(folder.path().join(name), &[])["rows"], 2);
     }
+    let folder = folder_of(&[("t.jsonl", "{\"n\": 1}\n{\"n\": 2, \"day\": \"31.01.2024\"}")]);
+    assert_warns(&scan(folder.path(), &[]), "`day` is read as text, since line 2 has a date");
     for (text, words) in [
         ("{\"a\": 1}\n\n{\"a\": \"secret", "line 3 is not one whole JSON object"),
         ("[{\"a\": 1}]", "line 1 is not one whole JSON object"),

@@ -42,7 +42,7 @@ pub(crate) struct Description {
     pub rows: u64,
     pub split_offsets: Vec<u64>,
     pub text: Option<Text>,
-    /// For each field of a CSV file.
+    /// For each field of a text file.
     pub seen: Vec<Seen>,
     /// What is odd about the file, to follow its name.
     pub remarks: Vec<String>,

@@ -16,8 +16,8 @@ use icegauge_storage::Resolver;
 
 pub use self::file::{Chunk, Compression, PlainFile, Text};
 pub use self::find::{Found, FoundFile, Listing, Named, find};
-pub use self::name::{format_of, is_glob, names_files};
-pub use self::remains::refuse_iceberg_data;
+pub use self::name::{above_partitions, format_of, is_glob, names_files};
+pub use self::remains::refuse_table_data;
 use crate::manifest::{ColumnStats, Manifest, ManifestEntry, ManifestFile, Wanted};
 use crate::metadata::{Manifests, Metadata, NameMapping, Snapshot};
 use crate::partition::PartitionSpec;

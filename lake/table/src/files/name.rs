@@ -1,5 +1,7 @@
 //! What the name of a file tells.
 
+use icegauge_common::location;
+
 use super::Compression;
 use crate::manifest::Format;
 
@@ -29,7 +31,15 @@ pub fn is_glob(text: &str) -> bool {
 
 /// Whether a name or a glob ends as those of data files do.
 pub fn names_files(text: &str) -> bool {
-    format_of(text).0.is_some() && !crate::locate::is_metadata_name(icegauge_common::location::split(text).1)
+    format_of(text).0.is_some() && !crate::locate::is_metadata_name(location::split(text).1)
+}
+
+/// A folder less the `KEY=VALUE` folders that it ends in.
+pub fn above_partitions(mut folder: &str) -> &str {
+    while location::split(folder).1.contains('=') {
+        folder = location::split(folder).0;
+    }
+    folder
 }
 
 /// Markers, checksums and unfinished work, as Hadoop and Spark name them, and the locks of spreadsheets.

@@ -1,11 +1,12 @@
 //! The files of an Iceberg, Delta, Hudi or transactional Hive table include rows that were deleted or replaced. So what
 //! looks like such a table, whole or broken, is not read as plain files.
 
+use futures::future::join_all;
 use icegauge_common::location;
-use icegauge_common::{Error, ErrorKind, Result};
+use icegauge_common::{Error, Result};
 use icegauge_storage::Storage;
 
-use super::{Listing, Named};
+use super::{Listing, Named, above_partitions};
 use crate::locate::{HINT_NAMES, is_metadata_name};
 
 const HAZARD: &str = "whose files may hold rows that were deleted or replaced";
@@ -40,36 +41,44 @@ pub(super) fn refusal(part: &str, kind: &str) -> Error {
     ))
 }
 
-/// Refuses a folder that holds the data of an Iceberg table, whose metadata may be lost. A file or a glob is what the
-/// user asked for, and gets a warning. `with_ids` are the files that have Iceberg's field ids.
-pub async fn refuse_iceberg_data(storage: &Storage, listing: &Listing, with_ids: &[&str]) -> Result<Option<String>> {
-    let Some(sign) = sign_of_iceberg(storage, listing, with_ids).await? else { return Ok(None) };
+/// Refuses a folder that holds the data of such a table, whose metadata lies above it or is lost. A file or a glob is what
+/// the user asked for, and gets a warning. `with_ids` are the files that have Iceberg's field ids.
+pub async fn refuse_table_data(storage: &Storage, listing: &Listing, with_ids: &[&str]) -> Result<Option<String>> {
+    let by_ids = || {
+        let file = with_ids.iter().find(|file| is_laid_out_by_iceberg(file))?;
+        Some((format!("{file}, which has field ids,"), ICEBERG))
+    };
+    let Some((part, kind)) = table_around(storage, &listing.files[0].location).await.or_else(by_ids) else {
+        return Ok(None);
+    };
     match listing.named {
-        Named::Folder => Err(refusal(&sign, ICEBERG).within(&listing.location)),
+        Named::Folder => Err(refusal(&part, kind).within(&listing.location)),
         Named::File | Named::Glob => {
-            Ok(Some(format!("{sign} looks like part of {ICEBERG}, {HAZARD}; no delete was applied")))
+            Ok(Some(format!("{part} looks like part of {kind}, {HAZARD}; no delete was applied")))
         }
     }
 }
 
-async fn sign_of_iceberg(storage: &Storage, listing: &Listing, with_ids: &[&str]) -> Result<Option<String>> {
-    let Some(first) = listing.files.first().map(|file| file.location.as_str()) else { return Ok(None) };
-    for (end, _) in first.rmatch_indices("/data/") {
-        let metadata = location::join(&first[..end], "metadata");
-        match storage.list(&metadata).await {
-            Ok(found) if found.files.iter().any(|file| of_file(&file.name).is_some()) => {
-                return Ok(Some(first[..end + "/data".len()].to_owned()));
-            }
-            Err(error) if error.kind == ErrorKind::Transient => return Err(error),
-            // The folder above may be one that cannot be read.
-            _ => {}
+/// The folder and the kind of a table in which a file lies. The folders above the file may be closed to the user.
+async fn table_around(storage: &Storage, file: &str) -> Option<(String, &'static str)> {
+    let root = above_partitions(location::split(file).0);
+    let of_iceberg = file.rmatch_indices("/data/").map(|(end, _)| (&file[..end], "metadata"));
+    let look = |(root, name): (&str, &'static str)| {
+        let (folder, part) =
+            (location::join(root, name), location::join(root, if name == "metadata" { "data" } else { "" }));
+        async move {
+            let files = storage.list(&folder).await.ok()?.files;
+            let is_sign = files.iter().any(|file| name != "metadata" || of_file(&file.name).is_some());
+            is_sign.then_some(part).zip(of_folder(name))
         }
-    }
-    let written_by_iceberg = |file: &&&str| {
-        let mut folders = file.rsplit('/').skip(1).skip_while(|folder| folder.contains('='));
-        folders.next() == Some("data") || is_numbered_by_task(location::split(file).1)
     };
-    Ok(with_ids.iter().find(written_by_iceberg).map(|file| format!("{file}, which has field ids,")))
+    let looks: Vec<_> = of_iceberg.chain([(root, "_delta_log"), (root, ".hoodie")]).map(look).collect();
+    join_all(looks).await.into_iter().flatten().next()
+}
+
+fn is_laid_out_by_iceberg(file: &str) -> bool {
+    let (folder, name) = location::split(file);
+    location::split(above_partitions(folder)).1 == "data" || is_numbered_by_task(name)
 }
 
 /// As `00000-0-b46f09e5-….parquet` is.

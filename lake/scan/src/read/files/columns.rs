@@ -19,6 +19,7 @@ pub(super) struct Columns {
     by_name: HashMap<String, usize>,
     first_file: Option<String>,
     is_text: bool,
+    is_csv: bool,
     remarks: Vec<String>,
 }
 
@@ -33,7 +34,7 @@ struct Column {
 
 impl Columns {
     pub(super) fn add(&mut self, file: &str, format: Format, description: &Description) -> Result<()> {
-        self.is_text = description.text.is_some();
+        (self.is_text, self.is_csv) = (description.text.is_some(), format == Format::Csv);
         // JSON leaves out what is null.
         let has_all_columns = format != Format::JsonLines;
         let first_file = self.first_file.clone().filter(|_| has_all_columns);
@@ -95,7 +96,7 @@ impl Columns {
         });
         let inferred = self.all.iter().filter(|column| namesake(given, &column.field.name).is_none());
         let surprises = inferred.filter_map(|Column { field, text_in, seen, .. }| {
-            Some(format!("{text_in}: `{}` is read as text, since {}", field.name, seen.surprise()?))
+            Some(format!("{text_in}: `{}` is read as text, since {}", field.name, seen.surprise(self.is_csv)?))
         });
         let remarks = self.remarks.into_iter().chain(lacking.take(MOST_REMARKS)).chain(surprises.take(MOST_REMARKS));
         let remarks = remarks.collect();

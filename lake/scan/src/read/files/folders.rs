@@ -6,6 +6,7 @@ use icegauge_common::location;
 use icegauge_common::schema::{Field, Schema, Type};
 use icegauge_common::value::Value;
 use icegauge_common::{Context, Result};
+use icegauge_table::files::above_partitions;
 use icegauge_table::manifest::ManifestEntry;
 use icegauge_table::partition::{PartitionField, PartitionSpec, Transform};
 use percent_encoding::percent_decode_str;
@@ -23,10 +24,7 @@ pub(super) fn columns(
     read_as: Option<&Schema>,
 ) -> Result<Vec<Field>> {
     // Of the folders above the search, only the nearest count: any other may have its name by chance.
-    let mut root = base;
-    while location::split(root).1.contains('=') {
-        root = location::split(root).0;
-    }
+    let root = above_partitions(base);
     let mut fields: Vec<Field> = Vec::new();
     for (key, value) in entries.iter().flat_map(|entry| pairs(root, &entry.path)) {
         let ty = value.map_or(Type::Unknown, |value| type_of(&value));

@@ -82,7 +82,8 @@ async fn of_files(storage: &Storage, listing: Listing, options: FileOptions<'_>)
     let mut with_ids = Vec::new();
     while let Some((FoundFile { location, size }, format, description)) = described.try_next().await? {
         if description.fields.iter().any(|field| field.id == DELETE_PATH_ID) && listing.files.len() > 1 {
-            return Err(Error::new("it lists the deleted rows of an Iceberg table; name that table").in_file(&location));
+            return Err(Error::new("it is part of an Iceberg table, and lists its deleted rows; name that table")
+                .in_file(&location));
         }
         with_ids.extend(description.fields.iter().any(|field| field.id != 0).then(|| location.clone()));
         // A text file that has not even a header holds no rows.
@@ -103,7 +104,7 @@ async fn of_files(storage: &Storage, listing: Listing, options: FileOptions<'_>)
     }
 
     let with_ids: Vec<&str> = with_ids.iter().map(String::as_str).collect();
-    let of_a_table = files::refuse_iceberg_data(storage, &listing, &with_ids).await?;
+    let of_a_table = if is_text { None } else { files::refuse_table_data(storage, &listing, &with_ids).await? };
     let (mut fields, mut remarks) = columns.finish(options.read_as.filter(|_| is_text));
     remarks.extend(of_a_table);
     let stored = fields.len();

@@ -10,7 +10,7 @@ use icegauge_common::{Error, Result};
 use icegauge_table::files::Text;
 
 use super::infer::{Seen, type_of};
-use super::records::{Record, Records};
+use super::records::{Record, Records, unquoted};
 use super::survey::{self, Blocks, Fault, Part};
 use crate::read::{Description, Kind};
 
@@ -78,7 +78,7 @@ impl Header {
         let mut names = Vec::new();
         let (start, line, record) = loop {
             let (start, line) = (records.at, records.line + 1);
-            match records.next(|_, name| names.push(name.trim().replace("\"\"", "\""))) {
+            match records.next(|_, name| names.push(unquoted(name).trim().replace("\"\"", "\""))) {
                 Ok(Some(Record::EmptyLine)) => {}
                 record => break (start, line, record),
             }
@@ -124,9 +124,10 @@ fn survey_rows(text: &str, width: usize, delimiter: u8, null: Option<&str>) -> R
     let mut records = Records::new(text, delimiter);
     let mut rows = 0;
     loop {
-        let line = records.line;
+        let (start, line) = (records.at, records.line);
         let mut has_values = false;
         let record = records.next(|index, field| {
+            let field = unquoted(field);
             if let Some(column) = found.columns.get_mut(index).filter(|_| !field.is_empty()) {
                 has_values = true;
                 if null != Some(field) {
@@ -143,6 +144,9 @@ fn survey_rows(text: &str, width: usize, delimiter: u8, null: Option<&str>) -> R
                 if !has_values {
                     found.row_without_values.get_or_insert(line);
                 }
+            }
+            Some(_) if text[start..records.at].trim().is_empty() => {
+                return Err(Fault { line, cause: "has only spaces or tabs, and is no row; remove it".into() });
             }
             Some(Record::Fields(count)) => return Err(Fault { line, cause: wrong_width(count, width) }),
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray, UInt32Array};
 use arrow::compute::take;
+use arrow::csv::reader::BufReader;
 use arrow::datatypes::{DataType, Field as ArrowField, Fields, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use bytes::Bytes;
@@ -47,6 +48,42 @@ pub(super) fn lanes(stored: &TextChunk, bytes: Bytes, columns: Vec<Projected>, l
     Ok(vec![lane(&columns)?])
 }
 
+fn csv_reader(text: &Text, columns: &[Projected], bytes: &Bytes, rows: usize) -> Result<BufReader<Cursor<Bytes>>> {
+    let mut projection: Vec<usize> = columns.iter().map(Projected::index).collect();
+    let mut is_wanted = vec![false; text.columns.len()];
+    projection.iter().for_each(|index| is_wanted[*index] = true);
+    let wanted: Vec<usize> = (0..is_wanted.len()).filter(|index| is_wanted[*index]).collect();
+    let (mut bytes, mut width) = (bytes.clone(), is_wanted.len());
+    if 2 * wanted.len() <= width {
+        (bytes, width) = (narrowed(&bytes, text.delimiter, &is_wanted).ok_or_else(changed)?, 1 + wanted.len());
+        projection.iter_mut().for_each(|index| *index = 1 + wanted.partition_point(|other| other < index));
+    }
+    let all: Fields = (0..width).map(|_| ArrowField::new("", DataType::Utf8, true)).collect();
+    let builder = arrow::csv::ReaderBuilder::new(Arc::new(Schema::new(all))).with_delimiter(text.delimiter);
+    Ok(builder.with_projection(projection).with_batch_size(rows).build_buffered(Cursor::new(bytes))?)
+}
+
+/// The rows with only the wanted fields, since Arrow's reader spends as long on one that it drops as on one that it keeps.
+/// An empty field goes first, so that no row becomes an empty line.
+fn narrowed(bytes: &[u8], delimiter: u8, is_wanted: &[bool]) -> Option<Bytes> {
+    let mut records = Records::new(str::from_utf8(bytes).ok()?, delimiter);
+    let mut narrowed = Vec::with_capacity(bytes.len() / 4);
+    loop {
+        let keep = |index, field: &str| {
+            if is_wanted.get(index) == Some(&true) {
+                narrowed.push(delimiter);
+                narrowed.extend_from_slice(field.as_bytes());
+            }
+        };
+        match records.next(keep).ok()? {
+            None => return (records.at == bytes.len()).then(|| narrowed.into()),
+            Some(Record::EmptyLine) => {}
+            Some(Record::Fields(count)) if count == is_wanted.len() => narrowed.push(b'\n'),
+            Some(Record::Fields(_)) => return None,
+        }
+    }
+}
+
 fn json_reader(fields: &[Field], bytes: Bytes, rows: usize) -> Result<arrow::json::Reader<Cursor<Bytes>>> {
     let schema: SchemaRef = Arc::new(Schema::new(fields.iter().map(as_text).collect::<Fields>()));
     let builder = arrow::json::ReaderBuilder::new(schema).with_coerce_primitive(true);
@@ -59,10 +96,7 @@ impl Decoder {
         let fields: Vec<Field> = columns.iter().map(|column| column.field.clone()).collect();
         let rows = (FIELDS_AT_ONCE / text.columns.len().max(1)).min(chunk.rows as usize).clamp(1, limit.rows);
         let batches: Box<dyn Iterator<Item = _> + Send> = if *format == Format::Csv {
-            let all: Fields = text.columns.iter().map(|name| ArrowField::new(name, DataType::Utf8, true)).collect();
-            let builder = arrow::csv::ReaderBuilder::new(Arc::new(Schema::new(all))).with_delimiter(text.delimiter);
-            let builder = builder.with_projection(columns.iter().map(Projected::index).collect());
-            Box::new(builder.with_batch_size(rows).build_buffered(Cursor::new(bytes.clone()))?)
+            Box::new(csv_reader(text, columns, &bytes, rows)?)
         } else {
             Box::new(json_reader(&fields, bytes.clone(), rows)?)
         };

@@ -71,11 +71,18 @@ impl Seen {
         }
         let spelling = spelling(value);
         self.spellings |= 1 << spelling as u16;
-        if spelling == Spelling::Text {
-            self.texts += 1;
-            self.first_text.get_or_insert_with(|| (line, resemblance(value)));
-        } else {
-            self.others += 1;
+        self.count((spelling == Spelling::Text).then_some(value), line);
+    }
+
+    /// `None` for a value that is not text.
+    #[inline]
+    pub(super) fn count(&mut self, text: Option<&str>, line: u64) {
+        match text {
+            Some(text) => {
+                self.texts += 1;
+                self.first_text.get_or_insert_with(|| (line, resemblance(text)));
+            }
+            None => self.others += 1,
         }
     }
 
@@ -97,12 +104,13 @@ impl Seen {
     }
 
     /// Why the column is text, if its writer may not have meant it to be.
-    pub(crate) fn surprise(&self) -> Option<String> {
+    pub(crate) fn surprise(&self, is_csv: bool) -> Option<String> {
         match self.first_text {
             Some((line, Some(resemblance))) => Some(format!("line {line} has {resemblance}")),
-            Some((line, None)) if self.others >= self.texts => Some(format!(
-                "line {line} has a value that is unlike most; if that stands for a null, give it with --null"
-            )),
+            Some((line, None)) if self.others >= self.texts => {
+                let advice = if is_csv { "; if that stands for a null, give it with --null" } else { "" };
+                Some(format!("line {line} has a value that is unlike most{advice}"))
+            }
             None if self.ty() == Type::String => {
                 Some("its values are of several types, such as times with and without an offset".into())
             }
@@ -196,7 +204,7 @@ fn resemblance(text: &str) -> Option<&'static str> {
         let is_time = |rest: &str| rest.starts_with([' ', 'T']) && rest.contains(':');
         text.len() >= 6 && rest.is_ok_and(|rest| rest.is_empty() || is_time(rest))
     };
-    let is_mark = |char: char| ",'’$€£%()\u{a0}\u{202f}−".contains(char);
+    let is_mark = |char: char| ",'’$€£%\u{a0}\u{202f}−".contains(char);
     let is_number = text.contains(is_mark)
         && text.contains(|char: char| char.is_ascii_digit())
         && text.chars().all(|char| is_mark(char) || char.is_ascii_digit() || " .-".contains(char));

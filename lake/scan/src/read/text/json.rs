@@ -1,5 +1,7 @@
 //! The survey of a JSON Lines file, which has one object on each line.
 
+use std::collections::HashMap;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use icegauge_common::Result;
 use icegauge_common::schema::{Field, Type};
@@ -7,7 +9,7 @@ use icegauge_storage::File;
 use icegauge_table::files::{Compression, Text};
 use serde_json::Value as Json;
 
-use super::infer::{common_type, type_of};
+use super::infer::{Seen, common_type, type_of};
 use super::pieces;
 use super::survey::{self, Blocks, Fault, Part};
 use crate::read::Description;
@@ -16,6 +18,14 @@ use crate::read::describe::{decimal, list};
 const BOM: &[u8] = "\u{feff}".as_bytes();
 /// Of one object. Keys that are really values would make a column each.
 const MAX_MEMBERS: usize = 10_000;
+
+/// What the rows of a block hold.
+#[derive(Default)]
+struct Findings {
+    /// The rows that made the block's type wider, with their lines. They alone can make the file's so.
+    widening: Vec<(u64, Json)>,
+    members: HashMap<String, Seen>,
+}
 
 /// Whether a `.json` file starts as JSON Lines do. It may be a table's metadata, which is one object.
 pub(crate) async fn has_several_records(file: &File, size: u64, compression: Option<Compression>) -> Result<bool> {
@@ -36,29 +46,49 @@ pub(super) async fn describe(mut blocks: Blocks) -> Result<Description> {
         first.first_mut().filter(|part| part.starts_with(BOM)).map_or(0, |part| part.split_to(BOM.len()).len());
     let blocks = stream::iter([Ok(first)]).chain(blocks).boxed();
     let mut all = Type::Struct(Vec::new());
-    let absorb = |part: Part<Vec<(u64, Json)>>, first_line| {
+    let mut seen: HashMap<String, Seen> = HashMap::new();
+    let absorb = |Part { found, .. }: Part<Findings>, first_line| {
+        found.members.into_iter().for_each(|(name, part)| seen.entry(name).or_default().absorb(&part, first_line));
         let mut widen_by = |line, row| widen(&mut all, row).map_err(|cause| Fault { line, cause }.at(first_line));
-        part.found.iter().try_for_each(|(line, row)| widen_by(*line, row).map(drop))
+        found.widening.iter().try_for_each(|(line, row)| widen_by(*line, row).map(drop))
     };
     let chunks = survey::walk(blocks, (skipped as u64, 1), survey_rows, absorb).await?;
     let fields = all.children().to_vec();
-    let columns = fields.iter().map(|field| field.name.clone()).collect();
-    Ok(Description { fields, text: Some(Text { columns, chunks, ..Text::default() }), ..Description::default() })
+    let columns: Vec<String> = fields.iter().map(|field| field.name.clone()).collect();
+    let seen = columns.iter().map(|name| seen.remove(name).unwrap_or_default()).collect();
+    Ok(Description { fields, seen, text: Some(Text { columns, chunks, ..Text::default() }), ..Description::default() })
 }
 
-/// Keeps the rows that made the block's type wider, with their lines. They alone can make the file's so.
-fn survey_rows(text: &str) -> Result<Part<Vec<(u64, Json)>>, Fault> {
+fn survey_rows(text: &str) -> Result<Part<Findings>, Fault> {
     let mut all = Type::Struct(Vec::new());
-    let (mut rows, mut found) = (0, Vec::new());
+    let (mut rows, mut found) = (0, Findings::default());
     for (line, bytes) in lines(text.as_bytes()) {
-        let row = serde_json::from_slice(bytes).ok().filter(Json::is_object);
-        let row = row.ok_or_else(|| Fault { line, cause: "is not one whole JSON object, as each must be".into() })?;
-        if widen(&mut all, &row).map_err(|cause| Fault { line, cause })? {
-            found.push((line, row));
+        let row = object(bytes).map_err(|cause| Fault { line, cause })?;
+        let is_widening = widen(&mut all, &row).map_err(|cause| Fault { line, cause })?;
+        for (name, value) in row.as_object().into_iter().flatten() {
+            if is_widening {
+                found.members.entry(name.clone()).or_default();
+            }
+            if let Some(seen) = found.members.get_mut(name).filter(|_| !value.is_null()) {
+                seen.count(value.as_str().filter(|text| !type_of(text).is_temporal()), line);
+            }
         }
+        found.widening.extend(is_widening.then_some((line, row)));
         rows += 1;
     }
     Ok(Part { bytes: text.len(), lines: text.matches('\n').count() as u64, rows, found })
+}
+
+/// The error follows `line N`.
+fn object(line: &[u8]) -> Result<Json, String> {
+    let cause = match serde_json::from_slice::<Json>(line) {
+        Ok(row) if row.is_object() => return Ok(row),
+        Err(error) if line.trim_ascii_start().starts_with(b"{") && !error.is_eof() => {
+            format!("at its byte {} is something that JSON lacks, such as NaN or a stray comma", error.column())
+        }
+        _ => "each line must hold one, with no list or comment around them".to_owned(),
+    };
+    Err(format!("is not one whole JSON object; {cause}"))
 }
 
 /// Makes the type hold the value too, and says whether that changed it. The error follows `line N`.

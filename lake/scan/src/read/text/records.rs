@@ -24,7 +24,7 @@ impl<'a> Records<'a> {
         Self { text, delimiter, at: 0, line: 0 }
     }
 
-    /// Gives `visit` each field with its index, less its outer quotes. `None` at the end, and for a last record that
+    /// Gives `visit` each field with its index, and with its quotes. `None` at the end, and for a last record that
     /// ends within quotes.
     #[inline]
     pub(super) fn next(&mut self, mut visit: impl FnMut(usize, &'a str)) -> Result<Option<Record>, Fault> {
@@ -34,15 +34,14 @@ impl<'a> Records<'a> {
             None => return Ok(None),
             Some(b'\n' | b'\r') => Record::EmptyLine,
             Some(_) => loop {
-                let field;
+                let start = at;
                 if bytes.get(at) == Some(&b'"') {
                     let Some(end) = closing_quote(bytes, at + 1, &mut line) else { return Ok(None) };
-                    (field, at) = (at + 1..end, end + 1);
+                    at = end + 1;
                 } else {
-                    let end = find(bytes, at, [self.delimiter, b'\n', b'\r']);
-                    (field, at) = (at..end, end);
+                    at = find(bytes, at, [self.delimiter, b'\n', b'\r']);
                 }
-                visit(fields, &self.text[field]);
+                visit(fields, &self.text[start..at]);
                 fields += 1;
                 match bytes.get(at) {
                     Some(byte) if *byte == self.delimiter => at += 1,
@@ -64,6 +63,12 @@ impl<'a> Records<'a> {
         );
         Fault { line: self.line, cause }
     }
+}
+
+/// A field less its outer quotes.
+#[inline]
+pub(super) fn unquoted(field: &str) -> &str {
+    if field.starts_with('"') { &field[1..field.len() - 1] } else { field }
 }
 
 #[inline]
