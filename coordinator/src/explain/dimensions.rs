@@ -58,10 +58,13 @@ pub(super) fn choose(
     (all, notes)
 }
 
-/// Whether the rule tests this column, or a struct that holds it.
+/// Whether the rule tests this column, a struct that holds it, or a value that is computed from either.
 pub(super) fn is_own(measurement: &Measurement, column: &ColumnRef) -> bool {
     let ids = column.column().ids();
-    measurement.columns.iter().any(|own| ids.contains(&own.column().field().id))
+    measurement.columns.iter().any(|own| match &own.computed {
+        Some(sql) => sql.columns.iter().any(|root| root.id == column.root.id),
+        None => ids.contains(&own.column().field().id),
+    })
 }
 
 /// With about how many values it has, unless it cannot tell any rows apart.

@@ -18,7 +18,6 @@ mod values;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use icegauge_checks::Check;
 use icegauge_common::Result;
 use icegauge_common::causes::{Causes, Segment};
 use icegauge_common::report::{Report, RuleReport, Status};
@@ -34,6 +33,7 @@ use self::mirrors::Mirrors;
 use self::origins::Origins;
 use self::passes::Passes;
 use crate::bind::Need;
+use crate::judge::measurement_of;
 use crate::run::{Reason, Run};
 use crate::{Coordinator, Job};
 
@@ -94,14 +94,9 @@ pub(crate) async fn segments(
 /// `None` for a rule that does not judge each row by itself or by its key.
 fn failed_rule(run: &Run, index: usize) -> Option<FailedRule> {
     let bound = &run.bound.rules[index];
-    let (measurement, listed) = if let (Check::Rows(_), Need::Measurement(at)) = (&bound.rule.check, &bound.need) {
-        (run.bound.measurements[*at].clone(), None)
-    } else if let Need::Keys(measurement, _) = &bound.need {
-        ((**measurement).clone(), Some(run.totals.lock().misses.get(&index)?.clone()))
-    } else {
-        return None;
-    };
-    measurement.rule()?;
+    let measurement = measurement_of(run, bound).filter(|measurement| measurement.rule().is_some())?.clone();
+    let is_key_check = matches!(bound.need, Need::Keys(..));
+    let listed = if is_key_check { Some(run.totals.lock().misses.get(&index)?.clone()) } else { None };
     let columns = &measurement.columns;
     let can_be_shown = !measurement.reads_redacted && columns.iter().all(|column| column.ty().is_ordered());
     Some(FailedRule { wants_values: can_be_shown && !columns.is_empty(), measurement, listed, room: 0 })
@@ -123,7 +118,7 @@ async fn causes(
     let (rewrites, fields) = (history.rewrite_ids(), plan.table.schema.fields.clone());
     let counting = Counting { rules, dimensions, rewrites, fields, room: passes.room(), references: Vec::new() };
     let splits = plan.all_splits().await?;
-    run.totals.lock().note(splits, Reason::WholeTable);
+    run.totals.lock().note(splits, Reason::Explain);
     let mut explained = passes.count(plan, splits.to_vec(), &counting).await?;
     notes.extend(explained.cube.is_cramped.then(|| CRAMPED.to_owned()));
 
@@ -140,7 +135,7 @@ async fn causes(
     let rows = explained.cube.axes.first().map_or(0, |axis| axis.counts(Layer::Rows).iter().sum());
     let of_rule = |(rule, (origins, report)): (usize, (&Origins, &RuleReport))| {
         let misses = report.counts.misses();
-        let guilty = origins.commits().sorted().collect();
+        let guilty = origins.commits().collect();
         let mirrors = Mirrors { loads: &explained.loads, rewrites: &counting.rewrites, guilty, rows, misses };
         let clump = report.duplicate_keys.map_or(1.0, |keys| (misses as f64 / keys as f64).clamp(1.0, MOST_CLUMP));
         let values = explained.missed[rule].values.as_ref();

@@ -42,6 +42,7 @@ enum Origin {
 #[derive(Default)]
 pub(super) struct Origins {
     misses: HashMap<Origin, u64>,
+    by_id: BTreeMap<i64, u64>,
     /// The commits that were reached through a rewrite.
     rewritten: HashSet<i64>,
 }
@@ -84,7 +85,7 @@ pub(super) async fn trace(
     for (rule, missed) in missed.iter_mut().enumerate() {
         for (commit, misses) in &missed.by_commit {
             if commit.and_then(|id| history.rewrite(id)).is_none() {
-                tracer.credit(rule, tracer.origin(*commit), *misses);
+                tracer.credit_commit(rule, *commit, *misses);
             } else if missed.rewritten.is_none() {
                 tracer.credit(rule, Origin::Unknown(TOO_MANY), *misses);
             }
@@ -104,8 +105,10 @@ pub(super) async fn trace(
 }
 
 impl<'a> Tracer<'a> {
-    fn origin(&self, commit: Option<i64>) -> Origin {
-        commit.filter(|id| self.history.snapshot(*id).is_some()).map_or(Origin::Unknown(EXPIRED), Origin::Commit)
+    fn credit_commit(&mut self, rule: usize, commit: Option<i64>, misses: u64) {
+        commit.into_iter().for_each(|id| *self.origins[rule].by_id.entry(id).or_default() += misses);
+        let known = commit.filter(|id| self.history.snapshot(*id).is_some());
+        self.credit(rule, known.map_or(Origin::Unknown(EXPIRED), Origin::Commit), misses);
     }
 
     fn credit(&mut self, rule: usize, origin: Origin, misses: u64) {
@@ -123,15 +126,18 @@ impl<'a> Tracer<'a> {
             self.waiting.entry(age).or_insert_with(|| (rewrite, Vec::new())).1.push(row);
         } else {
             self.origins[row.rule].rewritten.extend(row.commit);
-            self.credit(row.rule, self.origin(row.commit), row.misses.into());
+            self.credit_commit(row.rule, row.commit, row.misses.into());
         }
     }
 
     /// For a row that its commit did not take from another file.
     fn settle(&mut self, row: Row) {
         let operation = row.commit.and_then(|id| self.history.snapshot(id)?.operation());
-        let origin = if operation == Some("replace") { Origin::Unknown(NOT_FOUND) } else { self.origin(row.commit) };
-        self.credit(row.rule, origin, row.misses.into());
+        if operation == Some("replace") {
+            self.give_up(&[row], NOT_FOUND);
+        } else {
+            self.credit_commit(row.rule, row.commit, row.misses.into());
+        }
     }
 
     async fn follow(&mut self, rewrite: Rewrite<'a>, mut rows: Vec<Row>) -> Result<()> {
@@ -209,12 +215,9 @@ impl<'a> Tracer<'a> {
 }
 
 impl Origins {
-    /// Each commit that is known, with its misses.
+    /// Each commit with its misses, whether it has expired or not.
     pub(super) fn commits(&self) -> impl Iterator<Item = (i64, u64)> {
-        self.misses.iter().filter_map(|(origin, misses)| match origin {
-            Origin::Commit(id) => Some((*id, *misses)),
-            Origin::Unknown(_) => None,
-        })
+        self.by_id.iter().map(|(id, misses)| (*id, *misses))
     }
 
     /// Whether some of the commit's own files have been replaced.

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use futures::{StreamExt, TryStreamExt, stream};
 use icegauge_common::Result;
 use icegauge_measure::explain::{Counting, Digests, ExplainTask, Explained, Step};
-use icegauge_measure::measurement::Test;
 use icegauge_measure::task::Work;
 use icegauge_scan::plan::{Plan, pack};
 use icegauge_scan::split::Split;
 
-use crate::execute::{ASSUMED_MEMORY, dispatch};
+use crate::execute::{ASSUMED_MEMORY, dispatch, references};
 use crate::keys::each;
 use crate::run::Run;
 use crate::scheduler::Traffic;
@@ -84,12 +83,9 @@ impl Passes<'_> {
 
 /// For one attempt, with fresh credentials.
 async fn work(run: Arc<Run>, plan: Plan, splits: Vec<Split>, mut step: Step) -> Result<Work> {
-    if let Step::Count(Counting { rules, references, .. }) = &mut step {
-        for other in &run.bound.references {
-            if rules.iter().filter_map(|rule| rule.measurement.rule()).any(|rule| rule.test == Test::Known(other.id)) {
-                references.push((other.id, other.reference().await?));
-            }
-        }
+    if let Step::Count(counting) = &mut step {
+        let measurements: Vec<_> = counting.rules.iter().map(|rule| rule.measurement.clone()).collect();
+        counting.references = references(&run, &measurements).await?;
     }
     Ok(Work::Explain(Box::new(ExplainTask { slice: plan.slice(splits).await?, step })))
 }

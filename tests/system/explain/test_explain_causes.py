@@ -135,6 +135,13 @@ def test_what_cannot_be_known_is_said_and_never_laid_on_a_compaction(lake: Lake)
     assert "a snapshot that has expired" in note()
 
 
+def test_the_date_of_a_load_that_has_expired_does_not_hide_its_segment(lake: Lake) -> None:
+    table, ids = flights(lake)
+    table.maintenance.expire_snapshots().by_ids([int(id) for id in ids[:3]]).commit()
+    rule = explain(lake)
+    assert (commits(rule), segments(rule)) == ({None: MISSES}, [SEGMENT])
+
+
 def test_a_bad_load_has_no_segment_for_its_own_date_but_has_for_its_region(lake: Lake) -> None:
     table = lake.write("t", *(load(day) for day in range(4)))
     before = head(table)
@@ -202,6 +209,53 @@ def test_a_rule_on_elements_counts_elements_and_a_struct_member_makes_a_segment(
     assert commits(rule) == {ids[0]: 200, ids[1]: 20}
     assert rule["causes"]["segments"] == [{"where": {"at.city": "Oslo"}, "misses": 220, "rows": 440}]
     assert rule["causes"]["values"] == [{"value": "?", "count": 220}]
+
+
+def test_a_computed_value_is_shown_and_its_columns_are_no_segment(lake: Lake) -> None:
+    flights(lake)
+    rule = {"check": "range", "expr": "delay * 2", "min": 0}
+    causes = explain(lake, rule=rule)["causes"]
+    assert [segment["where"] for segment in causes["segments"]] == [SEGMENT]
+    assert causes["values"] == [{"value": -1998, "count": 70}, {"value": -10, "count": 30}]
+    assert explain(lake, "--redact", "delay", rule=rule)["causes"]["values"] == []
+
+
+def test_a_key_of_several_columns_is_an_object_and_both_its_commits_are_named(lake: Lake) -> None:
+    table, ids = flights(lake)
+    retry = append(table, load(1)[:3])
+    compact(table)
+    rule = explain(lake, rule={"check": "unique", "columns": ["day", "id"]})
+    assert commits(rule) == {ids[1]: 3, retry: 3}
+    assert rule["causes"]["values"] == [{"value": {"day": 1, "id": ROWS + at}, "count": 2} for at in range(3)]
+
+
+def test_a_redaction_reaches_the_causes_of_runs_that_were_kept_before_it(lake: Lake) -> None:
+    flights(lake)
+    state = ("--state", lake.folder / "state")
+    explain(lake, *state)
+    run = json.loads(icegauge("history", lake.folder / "t", *state, "--format", "json").stdout)[0]["id"]
+
+    def kept() -> dict:
+        done = icegauge("history", lake.folder / "t", *state, "--run", run, "--format", "json")
+        return json.loads(done.stdout)["rules"][0]
+
+    assert segments(kept()) == [SEGMENT]
+    explain(lake, *state, "--redact", "carrier,delay")
+    assert (segments(kept()), kept()["causes"]["values"]) == ([], [])
+
+
+def test_limits_leave_things_out_and_say_so_but_make_no_count_wrong(lake: Lake) -> None:
+    rows = pa.table({"id": np.arange(120_000), "half": np.arange(120_000) % 2})
+    table = lake.write("t", rows)
+    first = head(table)
+    compact(table)
+    rule = {"check": "range", "column": "id", "min": 110_000}
+    result = explain(lake, rule=rule)
+    assert (commits(result), result["causes"]["values"]) == ({first: 110_000}, [])
+    assert result["causes"]["notes"] == ["The values that miss are too many to count."]
+    result = explain(lake, "--memory", "48MiB", rule=rule)
+    assert commits(result) == {None: 110_000}
+    assert "too many to follow" in result["causes"]["commits"][0]["note"]
 
 
 def test_redacted_columns_are_in_no_segment_and_among_no_values(lake: Lake) -> None:
