@@ -23,6 +23,7 @@ pub(crate) struct Figure {
     pub scale: Scale,
     pub side: Side,
     pub samples: Vec<Sample>,
+    pub has_seasons: bool,
     /// The category or the shape that it is about.
     pub value: Option<String>,
     /// Or else an example of those that it counts, by period.
@@ -31,7 +32,7 @@ pub(crate) struct Figure {
 
 impl Figure {
     pub(crate) fn new(metric: Metric, scale: Scale, side: Side, samples: Vec<Sample>) -> Self {
-        Self { metric, scale, side, samples, value: None, examples: Vec::new() }
+        Self { metric, scale, side, samples, has_seasons: true, value: None, examples: Vec::new() }
     }
 
     pub(crate) fn of_rows(timeline: &Timeline) -> Self {
@@ -76,8 +77,12 @@ pub(crate) fn of_column(timeline: &Timeline, cells: &Cells, ty: &Type, counts_on
     if ty.is_number() {
         figures.push(share(Metric::ZeroShare, cells, |cell| (cell.numbers.zeros, cell.numbers.count)));
         figures.push(share(Metric::NegativeShare, cells, |cell| (cell.numbers.negatives, cell.numbers.count)));
-        figures.extend(distribution(cells, [Metric::Mean, Metric::Min, Metric::Max], 0.0, |_| 0.0));
-        figures.extend(size_and_spread(cells));
+        let [mean, min, max] = distribution(cells, [Metric::Mean, Metric::Min, Metric::Max], 0.0, |_| 0.0);
+        if climbs(cells) {
+            figures.extend([min, max].map(|figure| Figure { has_seasons: false, ..figure }));
+        } else {
+            figures.extend([mean, min, max].into_iter().chain(size_and_spread(cells)));
+        }
     } else if matches!(ty, Type::String | Type::Binary | Type::List(_) | Type::Map(_)) {
         figures.extend(distribution(cells, [Metric::MeanLength, Metric::MinLength, Metric::MaxLength], 0.0, |_| 0.0));
     }
@@ -103,13 +108,20 @@ fn until_it_names_periods(cells: &Cells) -> usize {
     cells.len()
 }
 
+/// Whether each of the first periods lies above the one before, as those of a serial number do. Its mean and its spread
+/// then only repeat the row count.
+fn climbs(cells: &Cells) -> bool {
+    let first = with_numbers(cells, 1).take(LEAST_HISTORY).map(|(_, cell)| &cell.numbers);
+    first.clone().count() == LEAST_HISTORY && first.tuple_windows().all(|(before, after)| after.min > before.mean())
+}
+
 fn share(metric: Metric, cells: &Cells, parts: impl Fn(&Cell) -> (u64, u64)) -> Figure {
     let parts = cells.iter().map(|(at, cell)| (*at, parts(cell))).filter(|(_, (_, whole))| *whole > 0);
     let samples = parts.map(|(at, (part, whole))| Sample::share(at, part, whole));
     Figure::new(metric, Scale::Share, Side::Both, samples.collect())
 }
 
-fn with_numbers<'a>(cells: &'a Cells, least: u64) -> impl Iterator<Item = (usize, &'a Cell)> {
+fn with_numbers<'a>(cells: &'a Cells, least: u64) -> impl Iterator<Item = (usize, &'a Cell)> + Clone {
     cells.iter().copied().filter(move |(_, cell)| cell.numbers.count >= least)
 }
 

@@ -31,6 +31,7 @@ impl Signal {
             Metric::ZeroShare | Metric::NegativeShare | Metric::PaddedShare if self.is_novel => 5,
             Metric::UpperCaseShare | Metric::LowerCaseShare | Metric::NonAsciiShare if self.is_novel => 5,
             Metric::NewCategoryShare => 4,
+            Metric::ShapeShare => 2,
             _ if self.is_novel => 3,
             Metric::Mean | Metric::MeanOffset | Metric::CategoryShare | Metric::DuplicateShare => 2,
             _ => 1,

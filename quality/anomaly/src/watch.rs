@@ -120,6 +120,7 @@ impl Survey<'_> {
             self.show(column, figure, &vec![Judged::default(); samples.len()], shown);
             return has_history.collect();
         }
+        let seasons = if figure.has_seasons { &seasons[..] } else { &[] };
         let detector = Detector { scale: *scale, side: *side, strictness, least_history: LEAST_HISTORY, seasons };
         let mut judged = detector.judge(samples, shown.clone());
         self.show(column, figure, &judged, shown);

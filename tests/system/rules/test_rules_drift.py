@@ -84,3 +84,11 @@ def test_it_follows_steady_growth_while_another_rule_fails(lake, night):
     for rows in (115, 130, 145):
         table.append(load(15))
         assert night([ROWS, {"check": "range", "column": "v", "max": 0}]) == (rows, "passed")
+
+
+def test_with_no_max_change_it_learns_the_week(lake, night):
+    sizes = [(30 if day % 7 == 5 else 100) + day % 3 for day in range(22)] + [30]
+    days = [f"2026-01-{day + 1:02}" for day in range(len(sizes))]
+    lake.write("t", pa.concat_tables(load(rows, day=day) for day, rows in zip(days, sizes, strict=True)))
+    seen = [night([{"check": "drift", "metric": "rows"}], "--where", f"d = '{day}'")[1] for day in days]
+    assert seen == ["no_data"] * 5 + ["failed"] + ["passed"] * 16 + ["failed"]

@@ -38,7 +38,8 @@ pub(super) struct Errors {
 #[derive(Clone, Default)]
 pub(super) struct Forecaster {
     level: Recent<14>,
-    last: Option<f64>,
+    /// The last value with its period, and how far the last values moved in a period.
+    last: Option<(f64, usize)>,
     steps: Recent<7>,
     cycles: [Cycle; 3],
     pub errors: [Errors; METHODS],
@@ -113,8 +114,8 @@ impl Errors {
 }
 
 impl Forecaster {
-    pub(super) fn forecasts(&self, seasons: &Seasons) -> Forecasts {
-        let trend = self.last.zip(self.steps.median()).map(|(last, step)| last + step);
+    pub(super) fn forecasts(&self, at: usize, seasons: &Seasons) -> Forecasts {
+        let trend = self.last.zip(self.steps.median()).map(|((last, then), step)| last + step * (at - then) as f64);
         let [a, b, c] = std::array::from_fn(|index| {
             let cycle: &Cycle = &self.cycles[index];
             let offset = cycle.offsets.median().filter(|_| cycle.offsets.count >= 3);
@@ -154,9 +155,11 @@ impl Forecaster {
         }
     }
 
-    pub(super) fn learn_value(&mut self, value: f64, seasons: &Seasons) {
+    pub(super) fn learn_value(&mut self, value: f64, at: usize, seasons: &Seasons) {
         self.level.push(value);
-        self.last.replace(value).into_iter().for_each(|last| self.steps.push(value - last));
+        if let Some((last, then)) = self.last.replace((value, at)).filter(|(_, then)| *then < at) {
+            self.steps.push((value - last) / (at - then) as f64);
+        }
         for (cycle, key) in self.cycles.iter_mut().zip(seasons.keys) {
             let Some(key) = key else { continue };
             cycle.usual(key).into_iter().for_each(|usual| cycle.offsets.push(value - usual));
@@ -168,7 +171,7 @@ impl Forecaster {
     /// Moves each method to a new level, by the error that it has been making.
     pub(super) fn shift(&mut self, amounts: [f64; METHODS]) {
         self.level.shift(amounts[0]);
-        self.last = self.last.map(|last| last + amounts[1]);
+        self.last = self.last.map(|(last, then)| (last + amounts[1], then));
         for (cycle, amount) in self.cycles.iter_mut().zip(&amounts[2..]) {
             cycle.places.iter_mut().for_each(|place| place.shift(*amount));
         }

@@ -46,7 +46,7 @@ pub(crate) struct Detector<'a> {
     pub side: Side,
     pub strictness: Strictness,
     pub least_history: usize,
-    /// Of each period of the timeline.
+    /// Of each period of the timeline, or none for a figure that has no seasons.
     pub seasons: &'a [Seasons],
 }
 
@@ -107,7 +107,11 @@ struct Limits {
     least_reach: f64,
 }
 
-impl Detector<'_> {
+impl<'a> Detector<'a> {
+    fn seasons_of(&self, sample: &Sample) -> &'a Seasons {
+        self.seasons.get(sample.at).unwrap_or(&Seasons::NONE)
+    }
+
     /// One verdict for each sample. Those of the periods that are `drawn` have their bands.
     pub(crate) fn judge(self, samples: &[Sample], drawn: Range<usize>) -> Vec<Judged> {
         let mut replay = Replay {
@@ -186,7 +190,7 @@ impl Model {
     }
 
     fn learn_value(&mut self, detector: &Detector, sample: &Sample) {
-        self.forecaster.learn_value(detector.scale.forward(sample.value), &detector.seasons[sample.at]);
+        self.forecaster.learn_value(detector.scale.forward(sample.value), sample.at, detector.seasons_of(sample));
         self.noise.push(sample.noise);
         if detector.scale == Scale::Share {
             self.trials.add(sample);
@@ -198,10 +202,10 @@ impl Model {
 impl Replay<'_> {
     fn next(&mut self, sample: &Sample, is_drawn: bool) -> Judged {
         let detector = self.detector;
-        let (seasons, value) = (&detector.seasons[sample.at], detector.scale.forward(sample.value));
+        let (seasons, value) = (detector.seasons_of(sample), detector.scale.forward(sample.value));
         let is_exact = is_drawn || seasons.edge.is_some();
         self.return_to_former_level(sample, value);
-        let forecasts = self.model.forecaster.forecasts(seasons);
+        let forecasts = self.model.forecaster.forecasts(sample.at, seasons);
         self.reports <<= 1;
         let Some(plain) = self.model.limits(&detector, sample, &forecasts, is_exact) else {
             self.model.forecaster.score(value, &forecasts, f64::MAX);
@@ -320,7 +324,7 @@ impl Replay<'_> {
         let detector = self.detector;
         self.former.take_if(|(_, since)| sample.at > *since + RETURN_WITHIN);
         let distance = |model: &Model| {
-            let forecasts = model.forecaster.forecasts(&detector.seasons[sample.at]);
+            let forecasts = model.forecaster.forecasts(sample.at, detector.seasons_of(sample));
             let limits = model.limits(&detector, sample, &forecasts, false)?;
             Some((limits.holds(value, Side::Both), (value - limits.forecast).abs()))
         };

@@ -27,6 +27,8 @@ pub(crate) struct Edge {
 }
 
 impl Seasons {
+    pub(super) const NONE: Self = Self { keys: [None; 3], edge: None };
+
     pub(crate) fn of_period(start: DateTime<Utc>, every: Every) -> Self {
         let weekday = start.weekday().num_days_from_monday() as u16;
         match every {

@@ -11,12 +11,12 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::BooleanBuffer;
 use foldhash::HashMap;
-use icegauge_common::Result;
 use icegauge_common::schema::Type;
 use icegauge_common::value::{integers, parse_instant};
+use icegauge_common::{Error, Result};
 
 use crate::spec::DAY;
-use crate::state::{Cell, Period};
+use crate::state::{Cell, Period, too_many};
 use crate::{Every, Periodic, Periods};
 
 /// The slot of the rows that have no period.
@@ -97,7 +97,7 @@ impl<'a> Folder<'a> {
             None => self.picks.extend((0..length as u32).map(|item| (item, 0))),
         }
         self.find_slots(owners, time)?;
-        self.slots.admit(state);
+        self.slots.admit(state)?;
 
         let mut kept = 0;
         for (at, slot) in self.item_slots.iter().enumerate() {
@@ -236,10 +236,10 @@ impl Slots {
     }
 
     /// Gives each new slot its cell, unless it is too old to be kept.
-    fn admit(&mut self, state: &mut Periods) {
+    fn admit(&mut self, state: &mut Periods) -> Result<()> {
         let known = self.cells.len();
         if known == self.periods.len() {
-            return;
+            return Ok(());
         }
         state.raise_floor(self.periods[1..].iter().map(|period| period.0));
         for period in &self.periods[known..] {
@@ -250,6 +250,7 @@ impl Slots {
         }
         self.is_kept = self.cells.iter().map(Option::is_some).collect();
         self.items.resize(self.periods.len(), 0);
+        too_many(self.cells.iter().flatten().count()).map_or(Ok(()), |cause| Err(Error::new(cause)))
     }
 }
 

@@ -89,9 +89,7 @@ impl Periods {
 
     /// Why it must be given up, if it must.
     pub fn is_too_large(&self) -> Option<String> {
-        (self.cells.len() > MOST_PERIODS).then(|| {
-            format!("the rows fall into more than {MOST_PERIODS} periods; give a longer `every`, or another `time`")
-        })
+        too_many(self.cells.len())
     }
 
     /// Given some periods that have rows.
@@ -108,6 +106,11 @@ impl Periods {
         self.raise_floor(periods.into_iter());
         self.cells = self.cells.split_off(&(self.floor, i64::MIN));
     }
+}
+
+pub(crate) fn too_many(periods: usize) -> Option<String> {
+    let advice = "give a longer `every`, or another `time`";
+    (periods > MOST_PERIODS).then(|| format!("the rows fall into more than {MOST_PERIODS} periods; {advice}"))
 }
 
 impl Cell {

@@ -125,7 +125,7 @@ impl Distinct {
     pub(crate) fn count(&self, values: u64) -> f64 {
         match self {
             Self::Few(counts) => counts.len() as f64,
-            Self::Many(_) if self.repeats().0 == 0 => values as f64,
+
             // The greatest hash of a slot lies an exponential distance below the top, and an empty slot says only that
             // the distance is over 1.
             Self::Many(Sketch(slots)) => {

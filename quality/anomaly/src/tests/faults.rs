@@ -61,7 +61,7 @@ fn columns_that_go_null_together_are_one_incident() {
     };
     table.load_with(400, spoil);
     let [anomaly] = &table.watch(1).anomalies[..] else { panic!("{:?}", told(&table.watch(1))) };
-    assert!(anomaly.finding.summary.contains(" were 18%; 0% to 0.375% is usual."), "{}", anomaly.finding.summary);
+    assert!(anomaly.finding.summary.contains(" were 18%; 0% to 0.625% is usual."), "{}", anomaly.finding.summary);
     assert_eq!(anomaly.evidence.iter().filter(|finding| finding.metric == Metric::NullShare).count(), 3);
     assert!(anomaly.series.last().unwrap().is_outside());
 }
