@@ -31,7 +31,7 @@ enum Note {
     Progress(u64),
     /// Their bytes are the body of the message.
     Keys(LaneIndex),
-    Done(Outcome),
+    Done(Box<Outcome>),
     Failed(Error),
 }
 
@@ -103,7 +103,7 @@ fn noted(message: FlightData) -> Result<Output> {
     match decode(&message.app_metadata)? {
         Note::Progress(rows) => Ok(Output::Progress(rows)),
         Note::Keys(index) => Ok(Output::Keys(Sections { index, bytes: message.data_body })),
-        Note::Done(outcome) => Ok(Output::Done(outcome)),
+        Note::Done(outcome) => Ok(Output::Done(*outcome)),
         Note::Failed(error) => Err(error),
     }
 }
@@ -138,7 +138,7 @@ pub fn messages(output: Result<Output>) -> Answers<FlightData> {
             message.data_body = sections.bytes;
             Note::Keys(sections.index)
         }
-        Ok(Output::Done(outcome)) => Note::Done(outcome),
+        Ok(Output::Done(outcome)) => Note::Done(Box::new(outcome)),
         Err(error) => Note::Failed(error),
     };
     stream::iter([Ok(message.with_app_metadata(encode(&note)))]).boxed()

@@ -1,15 +1,21 @@
 //! `icegauge jobs`.
 
+use std::path::Path;
+
 use clap::{Args, Subcommand};
 use icegauge_cluster::client;
-use icegauge_common::{Error, Result};
+use icegauge_common::changes::RowDiff;
+use icegauge_common::{Context, Error, Result};
+use icegauge_proto::job::Kind;
 use icegauge_proto::{Job, Worker};
+use icegauge_report::{Format as ReportFormat, changes, snapshots};
 use icegauge_session::Session;
 use serde_json::{Value as Json, json};
 
 use super::sql::print_rows;
 use crate::options::Format;
 use crate::reporting::ReportOptions;
+use crate::run::exit_code;
 use crate::{output, progress};
 
 const EXAMPLES: &str = "\
@@ -73,17 +79,50 @@ impl Jobs {
     }
 }
 
+/// Prints what the command that submitted the job would have.
 async fn watch(client: client::Client, id: &str, options: &ReportOptions) -> Result<u8> {
     let outputs = options.outputs()?;
-    let is_query = client.get(id).await?.is_query;
-    let finished = async { Session::remote(client).with_observer(progress::bar()).attach(id, is_query).await };
-    if !is_query {
-        return options.write(&finished.await?.report, None, Vec::new());
-    }
-    let [(format @ (icegauge_report::Format::Text | icegauge_report::Format::Json), None)] = outputs[..] else {
-        return Err(Error::new("this job is a query, whose rows are printed as text or json"));
+    let job = client.get(id).await?;
+    let finished = async { Session::remote(client).with_observer(progress::bar()).attach(id, job.is_query).await };
+    let is_json = |what: &str| match outputs[..] {
+        [(ReportFormat::Text, None)] => Ok(false),
+        [(ReportFormat::Json, None)] => Ok(true),
+        _ => Err(Error::new(format!("this job's {what} are printed as text or json"))),
     };
-    print_rows(finished.await?.rows, format == icegauge_report::Format::Json).await
+    match job.kind() {
+        _ if job.is_query => {
+            let is_json = is_json("rows")?;
+            print_rows(finished.await?.rows, is_json).await
+        }
+        Kind::Commits => {
+            let is_json = is_json("commits")?;
+            let commits = finished.await?.report.commits.unwrap_or_default();
+            let text = || snapshots::text(&commits, &output::render_options(None));
+            output::print(&if is_json { icegauge_report::json(&commits)? } else { text() }).map(|_| 0)
+        }
+        Kind::Comparison => {
+            let diff = RowDiff::of(finished.await?.report).context(|| "the job's report holds no comparison")?;
+            write_changes(&diff, &outputs)
+        }
+        Kind::Scan | Kind::Query | Kind::DryRun | Kind::Anomalies | Kind::Profile => {
+            options.write(&finished.await?.report, None, Vec::new())
+        }
+    }
+}
+
+fn write_changes(diff: &RowDiff, outputs: &[(ReportFormat, Option<&Path>)]) -> Result<u8> {
+    for &(format, file) in outputs {
+        let text = match format {
+            ReportFormat::Text => changes::text(diff, &output::render_options(file)),
+            ReportFormat::Json => icegauge_report::json(diff)?,
+            ReportFormat::Html => changes::html(diff)?,
+            ReportFormat::Markdown | ReportFormat::Junit => {
+                return Err(Error::new("this job is a comparison, which is written as text, json or html"));
+            }
+        };
+        output::write(&text, file)?;
+    }
+    Ok(exit_code(diff.status))
 }
 
 impl Query {

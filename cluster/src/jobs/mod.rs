@@ -152,19 +152,20 @@ impl Registry {
         Ok(job)
     }
 
-    /// Refuses what can be refused at once. Gives the table, if it had to be found for that.
+    /// Refuses what can be refused at once. Gives the tables, if they had to be found for that.
     async fn check(&self, caller: &Caller, request: &Request) -> Answer<Vec<(Option<String>, String)>> {
         let Caller { name, role, scope } = caller;
-        let Request { table, base, maps, .. } = request;
+        let Request { table, base, maps, compare, .. } = request;
+        let tables: Vec<&String> = [table].into_iter().chain(compare.iter().flat_map(|it| &it.table)).collect();
         if !matches!(role, Role::Submit | Role::Admin) {
             return Err(Status::permission_denied(format!(
                 "the role of the token `{name}` does not allow it to submit"
             )));
         }
-        if table.is_empty() || table.len() > MAX_TEXT {
+        if tables.iter().any(|table| table.is_empty() || table.len() > MAX_TEXT) {
             return Err(Status::invalid_argument(format!("`table` must be given, in at most {MAX_TEXT} bytes")));
         }
-        let mut locations = [table, base].into_iter().chain(maps.iter().flat_map(|(from, to)| [from, to]));
+        let mut locations = tables.iter().copied().chain([base]).chain(maps.iter().flat_map(|(from, to)| [from, to]));
         locations.try_for_each(|text| location::refuse_secrets(text)).map_err(status)?;
         if scope.is_everything() {
             return Ok(Vec::new());
@@ -173,12 +174,16 @@ impl Registry {
             let why = format!("the token `{name}` is limited to tables by name, and --map could lead to any other");
             return Err(Status::permission_denied(why));
         }
-        // Whether a table outside the scope exists is not the caller's to know.
-        match self.0.coordinator.catalogs.find(table, base).await {
-            Ok(found) if scope.covers(found.name.as_deref(), &found.location) => Ok(vec![(found.name, found.location)]),
-            Err(error) if scope.covers(Some(table), table) => Err(status(error)),
-            _ => Err(Status::permission_denied(format!("{table}: {}", outside_scope(name)))),
+        let mut found = Vec::new();
+        for table in tables {
+            // Whether a table outside the scope exists is not the caller's to know.
+            match self.0.coordinator.catalogs.find(table, base).await {
+                Ok(it) if scope.covers(it.name.as_deref(), &it.location) => found.push((it.name, it.location)),
+                Err(error) if scope.covers(Some(table), table) => return Err(status(error)),
+                _ => return Err(Status::permission_denied(format!("{table}: {}", outside_scope(name)))),
+            }
         }
+        Ok(found)
     }
 
     /// A job that the caller may not see is not found.

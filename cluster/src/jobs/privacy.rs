@@ -42,7 +42,11 @@ impl Handle {
         let Some((state, ended_at)) = self.registry.coordinator().state.as_ref().zip(ended_at) else {
             return Ok((report, false));
         };
-        let redactions = state.redactions(&report.table.location).await.map_err(status)?;
+        // A comparison names the folder of its other table, which may differ from where that was found.
+        let changes = report.rules.iter().flat_map(|rule| &rule.changes).chain(&report.changes);
+        let mut tables = self.entry.read(|record| record.tables.clone());
+        tables.extend(changes.map(|changes| (None, changes.from.location.clone())));
+        let redactions = state.redactions_with(&report.table.location, &tables).await.map_err(status)?;
         let was_redacted = redactions.hide_in_report(&mut report, ended_at);
         Ok((report, was_redacted))
     }

@@ -71,7 +71,7 @@ impl Kind {
             Request { sql: Some(_), .. } => Self::Query,
             Request { dry_run: true, .. } => Self::DryRun,
             Request { unrecorded: false, .. } => Self::Scan,
-            Request { rules: Some(_), .. } | Request { watch: Some(_), .. } => Self::Anomalies,
+            Request { watch: Some(_), .. } => Self::Anomalies,
             Request { .. } => Self::Profile,
         }
     }
