@@ -165,8 +165,10 @@ impl Job {
             return Progress { rows_read: read, rows_expected: read };
         }
         let done = live.parts.iter().map(Forecast::done).fold(read, u64::saturating_add);
-        let left =
-            live.parts.iter().map(Forecast::left).fold(live.rows_expected.saturating_sub(read), u64::saturating_add);
+        // Causes are sought once all else is done.
+        let for_causes = if live.run.as_ref().is_some_and(|run| run.request.explain) { rows / RESERVE } else { 0 };
+        let own = live.rows_expected.saturating_sub(read).saturating_add(for_causes);
+        let left = live.parts.iter().map(Forecast::left).fold(own, u64::saturating_add);
         Progress { rows_read: (live.pace.advance(done, left) * rows as f64).round() as u64, rows_expected: rows }
     }
 

@@ -75,8 +75,9 @@ fn job(job: &icegauge_proto::Job) -> Job {
         State::Unspecified | State::Queued => JobState::Queued,
         State::Running => JobState::Running,
         State::Cancelled => JobState::Cancelled,
-        // These judge no row, so they must not look as if the table had passed.
-        State::Passed if matches!(kind, Kind::Query | Kind::DryRun | Kind::Commits | Kind::Profile) => JobState::Done,
+        // These must not look as if the table had passed, and the rules that `suggest` tries are nobody's.
+        State::Passed if !matches!(kind, Kind::Scan | Kind::Comparison) => JobState::Done,
+        State::Failed if kind == Kind::Profile => JobState::Done,
         State::Passed => JobState::Ended(Status::Passed),
         State::Failed => JobState::Ended(Status::Failed),
         State::Error => JobState::Ended(Status::Error),

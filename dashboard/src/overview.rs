@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use axum::extract::rejection::FormRejection;
 use axum::response::Response;
 use axum::{Extension, Form};
+use chrono::Utc;
 use http::{HeaderMap, StatusCode};
 use icegauge_common::location;
 use icegauge_common::report::Status;
@@ -76,9 +77,10 @@ fn entry_line(entry: &Entry, found: Option<&Series>, tried: Option<&Latest>, vis
     let unkept = tried.filter(|tried| tried.run.is_none() && !line.is_withheld).filter(|tried| {
         found.is_none_or(|series| series.last.started_at < tried.started_at && !series.last.unfinished)
     });
-    if let Some(tried) = unkept {
-        let error = "the last scan could not finish, and left no run; its log has the cause".into();
-        line.runs.push(Run { time: tried.ended_at, status: Status::Error, error: Some(error), ..Run::default() });
+    let unknown = "the last scan could not finish, and left no run; its log has the cause";
+    if let Some(error) = entry.fault.as_ref().map(|fault| &*fault.message).or(unkept.map(|_| unknown)) {
+        let time = tried.map_or_else(Utc::now, |tried| tried.ended_at);
+        line.runs.push(Run { time, status: Status::Error, error: Some(error.into()), ..Run::default() });
         line.problems.clear();
     }
     Some(Table { name: entry.name.clone(), series: None, ..line })

@@ -24,7 +24,7 @@ const MOST_REST: Duration = Duration::from_secs(120);
 pub(crate) struct Reading {
     pub at: DateTime<Utc>,
     /// With the tables that its patterns last found.
-    pub project: Option<Arc<Project>>,
+    pub project: Option<Project>,
     /// For each of the project's entries, its last try to scan its table.
     pub tries: Vec<Option<Latest>>,
     /// The series of each table that has runs.
@@ -80,8 +80,11 @@ impl Readings {
 
     async fn read(&self) -> Result<Reading> {
         let (at, began, state) = (Utc::now(), Instant::now(), &self.state);
-        let project = self.project.clone();
-        let (tables, tries) = tokio::try_join!(state.tables(), last_tries(state, project.as_deref()))?;
+        let project = match &self.project {
+            Some(project) => Some(project.as_listed(state).await?),
+            None => None,
+        };
+        let (tables, tries) = tokio::try_join!(state.tables(), last_tries(state, project.as_ref()))?;
         let tables = tables.into_iter().map(series_of).collect();
         Ok(Reading { at, project, tries, tables, began, took: began.elapsed() })
     }

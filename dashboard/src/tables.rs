@@ -77,7 +77,7 @@ async fn runs_page(site: &Shared, visitor: &Visitor, key: &str, series: Option<&
         table_href: series.map(|_| table_href(&last.table.location)),
         is_one_series,
         runs: runs.iter().map(stored).collect(),
-        commits: Vec::new(),
+        commits: state.commits(key).await?,
         past: if is_one_series { past(state, key, &runs, visitor).await? } else { Past::default() },
         columns_href: format!("{}/columns/", series_href(last)),
     };

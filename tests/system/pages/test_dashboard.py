@@ -8,6 +8,7 @@ import re
 import pyarrow as pa
 import pytest
 import sales
+from dashboard_shop import listed
 from playwright.sync_api import expect
 from processes import cluster_in
 from rules_lake import Lake, icegauge
@@ -51,20 +52,20 @@ def test_it_lists_the_worst_first_and_sorts_and_searches(browse, local):
     assert names(page) == ["lost", MARKUP, "good"]
     expect(page.locator("#products h3")).to_have_text(MARKUP)
     expect(page.locator("#domains article > b")).to_have_text("75.00")
-    page.get_by_role("button", name="Rows").click()
-    assert names(page) == ["good", MARKUP, "lost"]
+    page.get_by_role("link", name="Rows").click()
+    expect(listed(page)).to_have_text(["good", MARKUP, "lost"])
     page.get_by_role("searchbox").fill("onerror bad-word")
-    assert names(page) == []
+    expect(listed(page)).to_have_text([])
     page.get_by_role("searchbox").fill("los")
-    assert names(page) == ["lost"]
+    expect(listed(page)).to_have_text(["lost"])
 
 
 def test_a_table_leads_to_its_runs_and_their_reports_with_markup_inert(browse, local):
     page = browse(f"http://127.0.0.1:{local}")
-    page.get_by_role("link", name=MARKUP).click()
-    expect(page.locator("tbody tr")).to_have_count(2)
+    page.locator("#tables").get_by_role("link", name=MARKUP).click()
+    expect(page.locator("#runs tbody tr")).to_have_count(2)
     assert page.locator("img").count() == 0
-    page.locator("tbody a").first.click()
+    page.locator("#runs tbody a").first.click()
     expect(page.locator("#score")).to_have_text("50.00")
     expect(page.locator("#attention tbody code").first).to_have_text(MARKUP)
     expect(page.locator("body")).to_contain_text("The run before scored 100 on 1 row.")
@@ -77,6 +78,8 @@ def test_a_table_leads_to_its_runs_and_their_reports_with_markup_inert(browse, l
         ("/", "localhost", 200),
         ("/", "other.invalid", 403),
         ("/jobs", "localhost", 404),
+        ("/?product=none", "localhost", 404),
+        ("/?sort=sideways", "localhost", 400),
         ("/tables/..%2F..", "localhost", 404),
     ],
 )
@@ -129,7 +132,7 @@ def test_a_coordinator_shows_progress_and_each_token_its_own_tables(browse, tmp_
         page.goto("/")
         assert sorted(names(page)) == ["orders", "people"]
         page.get_by_role("link", name="orders").click()
-        private = [page.url, page.locator("tbody a").first.get_attribute("href"), f"/jobs/{job}"]
+        private = [page.url, page.locator("#runs tbody a").first.get_attribute("href"), f"/jobs/{job}"]
         page.get_by_role("button", name="Sign out").click()
         page.context.add_cookies([cookie])
         assert page.goto("/").status == 401

@@ -2,75 +2,16 @@
 
 import gzip
 import json
-import os
 import re
 import shutil
-from contextlib import ExitStack
 
 import pyarrow as pa
 import pytest
-import sales
 import servers
+from dashboard_shop import ADMIN, NOT_NULL, ONCE, READER, TWICE, UNIQUE, dashboard_of, follow, open_shop, sign_in
 from playwright.sync_api import expect
-from processes import cluster_in
-from rules_lake import Lake, icegauge
 
-UNIQUE, NOT_NULL = {"check": "unique", "column": "v"}, {"check": "not_null", "column": "v"}
-ONCE, TWICE = pa.table({"v": [1, 2]}), pa.table({"v": [3, 3]})
-ADMIN, READER, WORKER = (f"the-secret-of-the-{role}" for role in ("admin", "reader", "worker"))
-
-
-class Shop:
-    """A lake with a project, whose tables are all in the product `sales` of the domain `commerce`."""
-
-    def __init__(self, folder, browse, stack):
-        self.folder, self.browse, self.stack = folder, browse, stack
-        (folder / "lake").mkdir()
-        self.lake = Lake(folder / "lake")
-        self.state, self.file = folder / "state", folder / "lake/project.yaml"
-
-    def project(self, rules, *tables):
-        self.lake.file(rules)
-        names = [table if isinstance(table, str) else table["name"] for table in tables]
-        product = {"name": "sales", "domain": "commerce", "tables": names}
-        self.file.write_text(json.dumps({"defaults": {"rules": "rules.yaml"}, "tables": tables, "products": [product]}))
-
-    def run(self, status, *options):
-        done = icegauge("project", self.file, "--state", self.state, *options)
-        assert done.returncode == status, done.stderr
-
-    def scan(self, status, table, *options):
-        done = icegauge("scan", table, "--state", self.state, *options)
-        assert done.returncode == status, done.stderr
-        return done.stdout
-
-    def tokens(self, *tables):
-        reader = {"name": "reader", "role": "read", "token": READER, "tables": list(map(str, tables))}
-        others = [
-            {"name": role, "role": role, "token": token} for role, token in [("admin", ADMIN), ("worker", WORKER)]
-        ]
-        (self.folder / "tokens.json").write_text(json.dumps([reader, *others]))
-        return "--tokens", self.folder / "tokens.json"
-
-    def dashboard(self, *options, project=True):
-        (port,) = servers.free_ports(1)
-        options += ("--state", self.state, "--listen", f"127.0.0.1:{port}", *(["--project", self.file] * project))
-        self.stack.enter_context(
-            servers.running([os.environ["ICEGAUGE_BIN"], "dashboard", *options], self.folder, port)
-        )
-        return self.browse(f"http://127.0.0.1:{port}")
-
-    def cluster(self):
-        return self.stack.enter_context(cluster_in(self.folder, sales.Lake(self.folder, self.folder, {}, {}, [])))
-
-
-@pytest.fixture
-def shop(tmp_path, browse, chromium):
-    with ExitStack() as stack:
-        yield Shop(tmp_path, browse, stack)
-        # A live page must not outlast its server.
-        for context in chromium.contexts:
-            context.close()
+shop = pytest.fixture(open_shop, name="shop")
 
 
 def verdicts(page):
@@ -82,23 +23,6 @@ def verdicts(page):
 
 def all_are(badge, score, *tables):
     return [(name, badge, score) for name in ("commerce", "sales", *tables)]
-
-
-def sign_in(page, token):
-    page.goto("/sign-in")
-    page.get_by_label("An API token").fill(token)
-    page.get_by_role("button", name="Sign in").click()
-    expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-def follow(page, *links):
-    for link in links:
-        page.get_by_role("link", name=link, exact=True).click()
-    return page.locator("main")
-
-
-def dashboard_of(coordinator):
-    return coordinator.logs("the dashboard is listening").events("the dashboard is listening")[0]["address"]
 
 
 @pytest.mark.parametrize("scanner", ["project", "server"])
@@ -143,7 +67,7 @@ def test_other_scans_leave_the_verdict_alone(shop):
     report = follow(pages[0], "t", "Latest report")
     expect(report).to_contain_text(re.compile(r"Failing since .* \(2 runs\)"))
     expect(report).not_to_contain_text("new in this run")
-    expect(follow(pages[0], "All runs", "All scans of this table").locator("tbody tr")).to_have_count(5)
+    expect(follow(pages[0], "All runs", "All scans of this table").locator("#runs tbody tr")).to_have_count(5)
 
 
 def test_without_a_project_each_rules_file_has_its_own_verdict(shop):
@@ -179,7 +103,7 @@ def test_a_run_that_read_beyond_the_token_is_withheld_and_no_older_one_stands_in
     expect(page.locator("#tables")).to_contain_text("The latest run is withheld")
     runs = follow(page, "t")
     expect(runs).to_contain_text("The latest run is withheld")
-    expect(runs.locator("tbody .badge")).to_have_text(["Withheld", "Passed"])
+    expect(runs.locator("#runs tbody .badge")).to_have_text(["Withheld", "Passed"])
     expect(runs).not_to_contain_text(re.compile("Latest report|private|unique"))
     assert page.goto(latest).status == 404
 
@@ -243,7 +167,7 @@ def test_two_entries_of_one_table_each_have_their_page_name_and_trend(shop):
         page.goto("/")
         runs = follow(page, name)
         expect(runs.locator("h1")).to_have_text(name)
-        expect(runs.locator("tbody tr")).to_have_count(2)
+        expect(runs.locator("#runs tbody tr")).to_have_count(2)
         assert [
             text.rsplit(": ")[-1].split(",")[0] for text in runs.locator(".trend title").all_text_contents()[2:]
         ] == rows

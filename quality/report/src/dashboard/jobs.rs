@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::Frame;
 use super::table::commit_row;
+use crate::changes;
 use crate::html::chart::percent;
 use crate::templates::page;
 use crate::view::{Outcome, label};
@@ -108,9 +109,7 @@ pub fn ended_job(job: &Job, result: &JobResult, frame: &Frame) -> Result<String>
     let result = match result {
         JobResult::None => context! {},
         JobResult::Rows => context! { has_rows => true },
-        JobResult::Changes(diff) => {
-            context! { changes => crate::json(diff)?.lines().collect_vec() }
-        }
+        JobResult::Changes(diff) => return changes::page(diff, Some(frame)),
         JobResult::Commits(commits) => {
             context! { commits => commits.iter().take(COMMITS_SHOWN).map(|it| commit_row(it, &[])).collect_vec() }
         }

@@ -9,8 +9,9 @@ use serde::Serialize;
 
 use crate::view::label;
 
-/// The others are folded away.
-const MOST_SHOWN: usize = 3;
+/// So many are shown of any kind, and so many if they are errors. The others are folded away.
+const SHOWN: usize = 3;
+const ERRORS_SHOWN: usize = 8;
 
 /// A rule that failed, or something that watching found.
 #[derive(Clone, Debug, Serialize)]
@@ -60,8 +61,9 @@ impl Kind {
 
 /// The worst few and those that are `sought`, and then the others with what they are: `2 errors, 1 warning`.
 pub(super) fn listed(problems: &[Problem], sought: impl Fn(&Problem) -> bool) -> Value {
+    let most = problems.iter().filter(|problem| problem.kind <= Kind::Failure).count().clamp(SHOWN, ERRORS_SHOWN);
     // Folding one away would save no line.
-    let most = if problems.len() == MOST_SHOWN + 1 { problems.len() } else { MOST_SHOWN };
+    let most = if problems.len() == most + 1 { problems.len() } else { most };
     let (shown, folded): (Vec<_>, Vec<_>) = problems.iter().enumerate().partition(|(at, it)| *at < most || sought(it));
     let [shown, folded] = [shown, folded].map(|list| list.into_iter().map(|(_, problem)| problem).collect_vec());
     let kinds = folded.iter().map(|problem| problem.kind).dedup_with_count();

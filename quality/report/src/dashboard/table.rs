@@ -1,5 +1,6 @@
 //! A table's page: its anomalies, its runs, its commits and its columns.
 
+use icegauge_common::anomalies::Anomalies;
 use icegauge_common::commits::Commit;
 use icegauge_common::report::{Report, Scope};
 use icegauge_common::{Result, words};
@@ -7,10 +8,10 @@ use itertools::Itertools;
 use minijinja::{Value, context};
 
 use super::{Columns, Frame, Problem, problems};
-use crate::Run;
 use crate::html::chart::Trend;
 use crate::templates::page;
 use crate::view::{Outcome, Values, label, scope_facts};
+use crate::{Run, anomalies};
 
 /// The runs of a table, or of one of its series.
 #[derive(Clone, Debug, Default)]
@@ -44,6 +45,8 @@ pub struct StoredRun {
 #[derive(Clone, Debug, Default)]
 pub struct Past {
     pub columns: Columns,
+    /// By the name of the rule that looks for them.
+    anomalies: Vec<(String, Anomalies)>,
 }
 
 impl Past {
@@ -53,6 +56,17 @@ impl Past {
             return;
         }
         self.columns.add(&report);
+        let earlier = std::mem::take(&mut self.anomalies);
+        for rule in report.rules {
+            let Some(mut found) = rule.anomalies else { continue };
+            let before = earlier.iter().filter(|(name, _)| *name == rule.name).flat_map(|(_, it)| &it.anomalies);
+            let is_judged_again = |period: &String| {
+                found.judged.contains(period) || found.anomalies.iter().any(|anomaly| anomaly.period == *period)
+            };
+            let standing = before.filter(|anomaly| !is_judged_again(&anomaly.period)).cloned().collect_vec();
+            found.anomalies.splice(..0, standing);
+            self.anomalies.push((rule.name, found));
+        }
     }
 }
 
@@ -66,11 +80,15 @@ pub fn series_label(rules: Option<String>, scope: &Scope) -> Option<String> {
 pub fn runs(table: &Runs, frame: &Frame) -> Result<String> {
     let Runs { title, table_href, is_one_series, runs, commits, past, columns_href } = table;
     let trend = runs.iter().filter(|it| *is_one_series && it.href.is_some()).map(|it| it.run.clone()).collect_vec();
+    let watch = |(name, found): &(String, Anomalies)| {
+        let (findings, series) = (anomalies::section(found)?, anomalies::series(found)?);
+        Ok(context! { name, findings, series, count => found.anomalies.len(), has_series => !found.series.is_empty() })
+    };
     let view = context! {
         title,
         table_href,
         trends => Trend::of_runs(&trend),
-        watches => [(); 0],
+        watches => past.anomalies.iter().map(watch).collect::<Result<Vec<_>>>()?,
         runs => runs.iter().rev().map(StoredRun::row).collect_vec(),
         commits => commits.iter().map(|commit| commit_row(commit, runs)).collect_vec(),
         columns => past.columns.rows(columns_href),

@@ -169,9 +169,9 @@ fn errors_come_first_and_what_is_sought_is_never_folded_away() {
     let problems = problems(&["w1", "e1", "w2", "e2", "e3", "e4"], Some(&["w1", "w2"]));
     let tables = [Table { problems, ..table("t", None, &[50.0]) }];
     let page = shown(&tables, Selection::default());
-    assert!(page.contains("error e1 error e2 error e3 and 1 error, 2 warnings error e4 warning w1"), "{page}");
+    assert!(page.contains("error e1 error e2 error e3 error e4 and 2 warnings warning w1"), "{page}");
     let page = shown(&tables, Selection { search: "W2".into(), ..Selection::default() });
-    assert!(page.contains("error e3 warning w2 and 1 error, 1 warning"), "{page}");
+    assert!(page.contains("error e4 warning w2 and 1 warning"), "{page}");
 }
 
 #[test]
