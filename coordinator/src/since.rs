@@ -10,7 +10,7 @@ use icegauge_common::request::Request;
 use icegauge_common::{Context, Error, Result, near_match};
 use icegauge_scan::plan::{Opened, Plan};
 
-use crate::bind::{Bound, Redaction};
+use crate::bind::Bound;
 use crate::run::Run;
 use crate::state::{State, table_key};
 use crate::{Coordinator, Job};
@@ -54,19 +54,6 @@ pub(crate) async fn snapshot(
         }
         Some(text) => text.parse().or_else(|_| fork(text, table)).map(Some),
     }
-}
-
-/// The rows of the plan that arrived after the snapshot.
-pub(crate) async fn arrivals(
-    coordinator: &Coordinator,
-    job: &Job,
-    request: &Request,
-    redaction: &Redaction,
-    plan: Plan,
-    snapshot: Option<i64>,
-) -> Result<Plan> {
-    let run = Run::new(request.clone(), chrono::Utc::now(), plan, redaction.clone(), Bound::default());
-    rows_after(coordinator, job, &run, snapshot).await
 }
 
 /// The rows of the run's snapshot that arrived after another, or all of them.

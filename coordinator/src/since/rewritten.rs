@@ -12,7 +12,7 @@ use roaring::RoaringTreemap;
 
 use crate::bind::Bound;
 use crate::compare::{Side, unpaired};
-use crate::run::Run;
+use crate::run::{Reason, Run};
 use crate::{Coordinator, Job};
 
 /// The positions of the rows that no equal row of the old files pairs off, by the path of their file. The work counts as
@@ -33,6 +33,12 @@ pub(super) async fn new_rows(
         fields: plan.table.schema.fields.clone(),
     };
     let found = unpaired(coordinator, &part, &comparison, side(&old, old_splits), side(&new, new_splits)).await?;
+
+    let reason = if coordinator.state.is_some() { Reason::Rewritten } else { Reason::NoState };
+    let mut totals = run.totals.lock();
+    totals.count_work_of(&comparison.totals.lock());
+    totals.note(old_splits, reason);
+    totals.note(new_splits, reason);
     Ok(by_path(found, new_splits))
 }
 
