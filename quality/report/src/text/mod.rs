@@ -7,8 +7,9 @@ mod history;
 mod rules;
 
 use console::{Style, measure_text_width};
+pub(crate) use grid::paint;
 pub use grid::table;
-use grid::{Cell, Fit, paint};
+use grid::{Cell, Fit};
 pub use health::health;
 pub use history::{column_history, diff, history};
 use icegauge_common::report::{PartitionReport, Report};
@@ -73,6 +74,13 @@ fn look(outcome: Outcome) -> (char, Style) {
         Outcome::NoData => ('–', Style::new().dim()),
         Outcome::Passed => ('✓', Style::new().green()),
     }
+}
+
+/// Text filled into lines, for the drawings that have no page of their own.
+pub(crate) fn wrapped(indent: usize, text: &str, style: &Style, options: &Options) -> Vec<String> {
+    let mut page = Page { lines: Vec::new(), options };
+    page.wrapped(indent, text.split(' '), " ", style);
+    page.lines
 }
 
 struct Page<'a> {
