@@ -64,12 +64,17 @@ def test_rows_differ_as_javas_do(histories, seed):
     check_pairs(table, "differences", case)
 
 
+def test_the_rows_that_arrived_are_mostly_known_exactly(histories):
+    """They are not where a new row equals one that has gone, or where a rewrite lost values."""
+    files = histories.glob("*/changes.json")
+    pairs = [pair for file in files for pair in json.loads(file.read_text(encoding="utf-8"))["arrivals"]]
+    assert sum(pair["least"] == pair["most"] for pair in pairs) > 0.8 * len(pairs)
+
+
 def wrong_arrivals(report, pair):
-    ids = pair["ids"]
-    if pair["unpaired"] < len(ids):
-        # A new row equals one that has gone. Once they have shared a rewrite, nothing tells them apart.
-        is_between = pair["unpaired"] <= report["rows"] <= len(ids)
-        return None if is_between else f"{report['rows']} rows, not {pair['unpaired']} to {len(ids)}"
+    ids, least, most = pair["ids"], pair["least"], pair["most"]
+    if least < most:
+        return None if least <= report["rows"] <= most else f"{report['rows']} rows, not {least} to {most}"
     (column,), (rule,) = report["columns"], report["rules"]
     got = (report["rows"], column["min"], column["max"], rule["failed"] or 0)
     want = (len(ids), min(ids, default=None), max(ids, default=None), pair["repeated"])

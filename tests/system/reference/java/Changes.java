@@ -2,12 +2,10 @@ import com.fasterxml.jackson.databind.json.JsonMapper;
 import java.io.IOException;
 import java.nio.file.Path;
 import java.util.ArrayList;
-import java.util.Collections;
 import java.util.HashMap;
 import java.util.IdentityHashMap;
 import java.util.List;
 import java.util.Map;
-import java.util.Set;
 import org.apache.iceberg.Schema;
 import org.apache.iceberg.Snapshot;
 import org.apache.iceberg.Table;
@@ -25,10 +23,11 @@ final class Changes {
 
   /**
    * `ids` are those of the rows that were written after `since`, and `repeated` of them are not
-   * unique in the table. `unpaired` is less than their number if some equal a row that has gone.
+   * unique in the table. `least` is under their number if some equal a row that has gone. `most` is
+   * over it if a rewrite into ORC lost the variants of earlier rows.
    */
   private record Arrival(
-      String since, String snapshot, List<Object> ids, long repeated, int unpaired) {}
+      String since, String snapshot, List<Object> ids, long repeated, int least, int most) {}
 
   private final Table table;
   private final Ledger ledger;
@@ -97,13 +96,17 @@ final class Changes {
     return NestedField.from(field).ofType(shared(field.type(), earlier)).build();
   }
 
+  private String text(StructType type, Record row) {
+    return texts
+        .computeIfAbsent(type, unused -> new IdentityHashMap<>())
+        .computeIfAbsent(row, unused -> Digests.text(type, Rows.project(type, row)));
+  }
+
   private Difference difference(Snapshot from, Snapshot to, StructType type) {
-    Map<Record, String> known = texts.computeIfAbsent(type, unused -> new IdentityHashMap<>());
     Map<String, Integer> surplus = new HashMap<>();
     for (Snapshot side : List.of(from, to)) {
       for (Record row : rows(side)) {
-        String text = known.computeIfAbsent(row, it -> Digests.text(type, Rows.project(type, it)));
-        surplus.merge(text, side == to ? 1 : -1, Integer::sum);
+        surplus.merge(text(type, row), side == to ? 1 : -1, Integer::sum);
       }
     }
     int added = surplus.values().stream().mapToInt(count -> Math.max(count, 0)).sum();
@@ -112,19 +115,26 @@ final class Changes {
   }
 
   private Arrival arrival(Snapshot since, Snapshot snapshot) {
-    Set<Record> earlier = Collections.newSetFromMap(new IdentityHashMap<>());
-    rows(since).forEach(row -> earlier.add(ledger.origin(row)));
+    Schema schema = schemaOf(snapshot);
+    StructType type = schema.asStruct();
+    Map<Record, String> earlier = new IdentityHashMap<>();
+    rows(since).forEach(row -> earlier.put(ledger.origin(row), text(type, row)));
+    int damaged = 0;
     Map<Object, Integer> uses = new HashMap<>();
     List<Object> ids = new ArrayList<>();
     for (Record row : rows(snapshot)) {
       uses.merge(row.getField("id"), 1, Integer::sum);
-      if (!earlier.contains(ledger.origin(row))) {
+      String before = earlier.get(ledger.origin(row));
+      if (before == null) {
         ids.add(row.getField("id"));
+      } else if (!before.equals(text(type, row))) {
+        damaged++;
       }
     }
     long repeated = ids.stream().filter(id -> uses.get(id) > 1).count();
-    int unpaired = difference(since, snapshot, schemaOf(snapshot).asStruct()).added();
-    return new Arrival(id(since), id(snapshot), ids, repeated, unpaired);
+    Schema intact = Schemas.without(schema, field -> Schemas.isOpaque(field.type()));
+    int least = difference(since, snapshot, damaged > 0 ? intact.asStruct() : type).added();
+    return new Arrival(id(since), id(snapshot), ids, repeated, least, ids.size() + damaged);
   }
 
   private static String id(Snapshot snapshot) {

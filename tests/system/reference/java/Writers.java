@@ -60,7 +60,7 @@ final class Writers {
     Schema schema =
         Schemas.without(
             table.schema(), f -> format == FileFormat.ORC && Schemas.isOpaque(f.type()));
-    data.rows().replaceAll(row -> Rows.project(schema.asStruct(), row));
+    data.rows().replaceAll(row -> ledger.carried(row, Rows.project(schema.asStruct(), row)));
     var factory = factory(format, data.rows().size()).dataSchema(schema).build();
     var writer =
         factory.newDataWriter(
