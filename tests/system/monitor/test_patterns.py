@@ -1,7 +1,9 @@
 """Projects that find their own tables, and watch those that have no rules."""
 
+import gzip
 import json
 import shutil
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 import pytest
@@ -9,7 +11,7 @@ import sales
 from processes import cluster_in, until
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.types import LongType
-from rules_lake import icegauge
+from rules_lake import icegauge, rewrite
 
 ROWS = pa.table({"v": [1, 2]})
 
@@ -186,3 +188,50 @@ def test_a_coordinator_follows_the_listing(lake, tmp_path, hook):
         table.update_schema().add_column("w", LongType()).commit()
         until(lambda: len(hook.bodies) >= 3)
     assert events(hook) == [("table_vanished", "b"), ("table_added", "c"), ("anomaly", "c")]
+
+
+def day_of(day, nulls=0):
+    values = [None] * nulls + [float(n % 40) for n in range(200 - nulls)]
+    return pa.table({"day": [day] * 200, "site": ["okapi"] * 100 + ["other"] * 100, "level": values})
+
+
+def test_an_anomaly_alerts_with_its_figure_and_band_but_not_its_segment(catalog, state, hook):
+    days = [datetime.now(UTC).date() - timedelta(ago) for ago in range(40, 0, -1)]
+    table = catalog.inner.create_table("n.a", day_of(days[0]).schema)
+    table.update_spec().add_identity("day").commit()
+    table.append(pa.concat_tables(map(day_of, days[:-1]))), table.append(day_of(days[-1], nulls=90))
+    catalog.project(tables=["lake.n.*"], alerts=[{"url": hook.url}])
+    assert "Nulls in level were 45%" in catalog.run("--state", state).stdout
+    assert "Nulls in level were 45%" in catalog.run("--state", state).stdout
+    ((event,),) = [body["events"] for body in hook.bodies]
+    assert [event[key] for key in ("period", "column", "metric")] == [str(days[-1]), "level", "null_share"]
+    assert event["expected"]["high"] < event["observed"] == 0.45 and "okapi" not in json.dumps(event)
+    assert event["commit"]["snapshot_id"] == str(table.current_snapshot().snapshot_id)
+
+
+def test_a_commit_that_never_comes_is_noticed_in_an_unchanged_table(catalog, state, hook):
+    table = catalog.add("n.a")
+    for _ in range(14):
+        table.append(ROWS)
+    catalog.project(tables=["lake.n.*"], alerts=[{"url": hook.url}])
+
+    def load_daily(last):
+        def change(metadata):
+            for ago, snapshot in enumerate(reversed(metadata["snapshots"])):
+                snapshot["timestamp-ms"] = int((last - timedelta(ago)).timestamp() * 1000)
+            metadata["snapshot-log"] = []
+
+        rewrite(table, change)
+
+    load_daily(datetime.now(UTC))
+    assert scanned(catalog.json("--state", state)) == ["lake.n.a"] and hook.news() == []
+    # A week passes: the commits and the time until which the verdict holds both move back by that.
+    load_daily(datetime.now(UTC) - timedelta(7))
+    for file in state.glob("monitor/*.gz"):
+        record = json.loads(gzip.decompress(file.read_bytes()))
+        if latest := record["content"]["latest"]:
+            latest["holds_until"] = (datetime.fromisoformat(latest["holds_until"]) - timedelta(7)).isoformat()
+            file.write_bytes(gzip.compress(json.dumps(record).encode()))
+    assert scanned(catalog.json("--state", state)) == ["lake.n.a"]
+    catalog.run("--state", state, "--no-cache")
+    assert [event["metric"] for body in hook.bodies for event in body["events"]] == ["lateness"]

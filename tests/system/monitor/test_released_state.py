@@ -51,7 +51,7 @@ def test_the_dashboard_shows_how_its_project_stood(released, state, tmp_path):
     options = ["--state", state, "--project", FIXTURE / "project.yaml", "--listen", f"127.0.0.1:{port}"]
     with running([os.environ["ICEGAUGE_BIN"], "dashboard", *options], tmp_path, port):
         page = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}").read()
-    rows = page.decode().split("<tr data-rank")[1:]
+    rows = page.decode().split("<tr data-key")[1:]
     verdicts = {row.split('data-name="')[1].split('"')[0]: row.split('"badge ')[1].split('"')[0] for row in rows}
     assert (len(rows), verdicts) == (3, {"orders": "failed", "customers": "error", "gone": "error"})
 
