@@ -3,11 +3,12 @@
 use std::fs;
 
 use serde_json::json;
+use tempfile::TempDir;
 
 use super::{folder_of, rows, types};
 use crate::support::{
-    assert_has, assert_refused, assert_warns, copy_of, files_below, fixture, icegauge, printed, report, repository,
-    run, scan, scanning, write,
+    assert_has, assert_refused, assert_warns, copy_of, copy_to, files_below, fixture, icegauge, printed, report,
+    repository, run, scan, scanning, write,
 };
 
 #[test]
@@ -76,9 +77,10 @@ fn an_iceberg_table_that_is_broken_is_not_read_as_files() {
         fs::remove_file(metadata.join(file)).unwrap();
     }
     assert_refused(table.path(), &[], &["no metadata/*.metadata.json", "part of an Iceberg table"]);
-    fs::remove_dir_all(metadata).unwrap();
-    assert_refused(table.path(), &[], &["Iceberg table"]);
-    assert_refused(table.path().join("data/**/*.parquet"), &[], &["Iceberg table"]);
+    let only_data = TempDir::new().unwrap();
+    copy_to(&table.path().join("data"), &only_data.path().join("data"));
+    assert_refused(only_data.path(), &[], &["part of an Iceberg table"]);
+    assert_refused(only_data.path().join("**/*.parquet"), &[], &["lists its deleted rows"]);
 
     let without_deletes = copy_of(&repository("examples/orders"));
     fs::remove_dir_all(without_deletes.path().join("metadata")).unwrap();
