@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
+use chrono::{DateTime, Utc};
 use futures::future::try_join_all;
 use icegauge_common::location::Location;
 use icegauge_common::{Error, ErrorKind, Result};
@@ -55,6 +56,11 @@ impl File {
 
     pub async fn size(&self) -> Result<u64> {
         Ok(self.head().await?.size)
+    }
+
+    /// Its size, and when it was last written.
+    pub async fn size_and_time(&self) -> Result<(u64, DateTime<Utc>)> {
+        self.head().await.map(|found| (found.size, found.last_modified))
     }
 
     pub async fn exists(&self) -> Result<bool> {

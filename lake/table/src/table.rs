@@ -65,7 +65,7 @@ impl Table {
 
     /// The name of its folder.
     pub fn name(&self) -> &str {
-        location::split(self.resolver.root()).1
+        self.files.as_ref().map_or(location::split(self.resolver.root()).1, |files| &files.name)
     }
 
     /// What a report says of it.

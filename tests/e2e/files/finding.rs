@@ -105,6 +105,7 @@ fn a_glob_of_a_tables_data_files_is_read_with_a_warning() {
     let (table, files) = (repository("examples/orders"), repository("examples/orders/data/*/*.parquet"));
     let (of_table, of_files) = (scan(table, &[]), scan(files, &[]));
     assert_warns(&of_files, "no delete was applied");
+    assert_has(&of_files["table"], json!({"name": "data/*/*.parquet", "format_version": 0}));
     assert_eq!(of_files["rows"], 5000);
     for (theirs, ours) in of_table["columns"].as_array().unwrap().iter().zip(of_files["columns"].as_array().unwrap()) {
         let figures = ["name", "type", "count", "nulls", "min", "max", "distinct", "top"];

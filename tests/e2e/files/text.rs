@@ -8,7 +8,9 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{folder_of, rows, types};
-use crate::support::{assert_has, assert_refused, assert_warns, column, report, scan, scanning, write};
+use crate::support::{
+    assert_has, assert_refused, assert_warns, column, icegauge, printed, report, repository, run, scan, scanning, write,
+};
 
 const CLEAN: &str = "id,name,total,day\n1,\"Lee, A\",1.5,2024-01-31\n2,\"say \"\"hi\"\"\",,2024-02-01\n";
 
@@ -122,6 +124,29 @@ fn a_large_file_is_cut_only_between_rows_and_typed_by_its_last_value() {
     }
     write(folder.path().join("t.csv"), text + "1,2\n");
     assert_refused(folder.path().join("t.csv"), &[], &[&format!("line {} has 2 fields", 2 + 51 * ROWS)]);
+}
+
+#[test]
+fn beside_a_table_text_takes_its_types_and_a_misfit_names_its_line() {
+    let (orders, folder) = (repository("examples/orders"), TempDir::new().unwrap());
+    let [orders, export] = [orders, folder.path().join("t.csv")].map(|path| path.to_str().unwrap().to_owned());
+    printed(icegauge(&["sql", &orders, "SELECT * FROM t ORDER BY order_id", "-o", &export]), 0);
+    let diff = || icegauge(&["diff", &orders, &export, "--rows", "--format", "json"]);
+    let compared = report(diff(), 0);
+    assert_eq!((&compared["changes"]["same"], &compared["warnings"]), (&json!(5000), &json!([])));
+
+    let text = std::fs::read_to_string(&export).unwrap();
+    for (sound, odd, words) in [
+        (",129.95,", ",129.955,", "line 3: the value of `total` is no decimal(9, 2)"),
+        (",2026-03-02T00:00:52+00:00,", ",02/03/2026,", "line 3: the value of `ordered_at` is no timestamptz"),
+        ("\"\"Lyon\"\"", "[]", "line 3: the value of `address` is no struct"),
+    ] {
+        write(&export, text.replacen(sound, odd, 1));
+        let output = run(diff());
+        let message = String::from_utf8(output.stderr).unwrap();
+        assert!(output.status.code() == Some(2) && message.contains(words), "{message}");
+        assert!(!message.contains(odd.trim_matches(',')), "{message}");
+    }
 }
 
 #[test]

@@ -41,8 +41,8 @@ pub struct FileFinder {
     nonce: u64,
     /// Each file that is read from another location than the expected one, in words.
     fallbacks: Arc<Mutex<BTreeSet<String>>>,
-    /// What was odd about the tables that are plain files.
-    pub(super) remarks: Arc<Mutex<BTreeSet<String>>>,
+    /// What was odd about the tables that are plain files, by their locations. Of two openings, the later counts.
+    pub(super) remarks: Arc<Mutex<HashMap<String, Vec<String>>>>,
 }
 
 /// Which recorded path each location of one table is read for.
@@ -60,7 +60,8 @@ impl FileFinder {
     }
 
     pub fn facts(&self) -> Facts {
-        let mut facts = Facts { remarks: self.remarks.lock().clone(), ..Facts::default() };
+        let remarks = self.remarks.lock().values().flatten().cloned().collect();
+        let mut facts = Facts { remarks, ..Facts::default() };
         self.fallbacks.lock().iter().for_each(|file| facts.note(Warning::FoundElsewhere, file));
         facts
     }

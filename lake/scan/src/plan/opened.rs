@@ -68,7 +68,7 @@ impl Opened {
             None => files::open(&storage, location, maps, options).await?,
         };
         let finder = FileFinder::new(Caching::Off);
-        finder.remarks.lock().extend(remarks);
+        finder.remarks.lock().insert(location.clone(), remarks);
         if allowed.is_some() {
             // History and stored partials go by the table's folder, so metadata must not claim one that is not allowed.
             storage.file(table.resolver.root()).await?;

@@ -1,5 +1,6 @@
 //! Whether a location is an Iceberg table or plain files, and which files those are.
 
+use chrono::{DateTime, Utc};
 use futures::{StreamExt, TryStreamExt, stream};
 use glob::Pattern;
 use icegauge_common::location::{self, Location};
@@ -41,6 +42,7 @@ pub enum Named {
 pub struct FoundFile {
     pub location: String,
     pub size: u64,
+    pub modified: DateTime<Utc>,
 }
 
 /// A table wins over files, and a name that exists wins over a glob of the same spelling.
@@ -90,11 +92,11 @@ async fn one_file(storage: &Storage, location: &str) -> Result<Option<Listing>> 
     if Location::parse(location).segments().next().is_none() {
         return Ok(None);
     }
-    let size = match storage.file(location).await?.size().await {
+    let (size, modified) = match storage.file(location).await?.size_and_time().await {
         Err(error) if error.is_not_found() => return Ok(None),
-        size => size?,
+        found => found?,
     };
-    let files = vec![FoundFile { location: location.to_owned(), size }];
+    let files = vec![FoundFile { location: location.to_owned(), size, modified }];
     Ok(Some(Listing { location: location.into(), named: Named::File, base: location::split(location).0.into(), files }))
 }
 
@@ -170,14 +172,15 @@ async fn walk(storage: &Storage, base: &str, segments: &[Segment]) -> Result<Vec
                 level.extend((!places.is_empty()).then_some((child, places)));
             }
             // A link that leads out of the allowed locations is refused when it is opened, and never left out.
-            let withheld = listing.withheld.iter().map(|name| (name, 0));
-            for (name, size) in listing.files.iter().map(|file| (&file.name, file.size)).chain(withheld) {
+            let withheld = listing.withheld.iter().map(|name| (name, 0, DateTime::UNIX_EPOCH));
+            let listed = listing.files.iter().map(|file| (&file.name, file.size, file.modified));
+            for (name, size, modified) in listed.chain(withheld) {
                 if advance(segments, &places, name).contains(&segments.len()) {
                     let location = location::join(&folder, name);
                     if let Some(kind) = remains::of_file(name) {
                         return Err(remains::refusal(&location, kind));
                     }
-                    files.push(FoundFile { location, size });
+                    files.push(FoundFile { location, size, modified });
                 }
             }
             if files.len() + level.len() > MAX_ENTRIES {

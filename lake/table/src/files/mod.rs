@@ -10,6 +10,7 @@ mod name;
 mod remains;
 
 use icegauge_common::encoding::fingerprint;
+use icegauge_common::location::split;
 use icegauge_common::schema::{Field, MappedField, Schema};
 use icegauge_common::{Error, Result};
 use icegauge_storage::Resolver;
@@ -24,25 +25,30 @@ use crate::partition::PartitionSpec;
 use crate::{Selector, Table};
 
 pub(crate) struct Files {
-    /// It stands for the files as they are now, and is no commit: the metadata does not list it.
+    /// That of a glob starts at the last folder that it spells out.
+    pub name: String,
+    /// It stands for the files as they are now, and has the time of the newest. It is no commit: the metadata does not
+    /// list it.
     snapshot: Snapshot,
     entries: Vec<ManifestEntry>,
 }
 
 impl Table {
-    /// `location` is what the user named, and `version` a hash that changes whenever one of the files does.
+    /// `version` is a hash that changes whenever one of the files does.
     pub fn of_files(
-        location: &str,
+        listing: &Listing,
         schema: Schema,
         spec: PartitionSpec,
         entries: Vec<ManifestEntry>,
         version: u64,
     ) -> Self {
+        let location = listing.location.as_str();
+        let written_ms = listing.files.iter().map(|file| file.modified.timestamp_millis()).max().unwrap_or(0);
         let snapshot = Snapshot {
             id: (version >> 1) as i64,
             parent_id: None,
             sequence_number: 0,
-            timestamp_ms: 0,
+            timestamp_ms: written_ms,
             schema_id: None,
             manifests: Manifests::Inline(Vec::new()),
             summary: Default::default(),
@@ -52,7 +58,7 @@ impl Table {
             // With an identity, stored work outlives a change to some of the files.
             uuid: Some(uuid::Uuid::from_u128(fingerprint(&location)).to_string()),
             location: location.to_owned(),
-            last_updated_ms: 0,
+            last_updated_ms: written_ms,
             name_mapping: Some(NameMapping { names: mapping(&schema.fields), fields: Vec::new() }),
             schemas: [(0, schema)].into(),
             current_schema_id: 0,
@@ -67,7 +73,12 @@ impl Table {
             properties: Default::default(),
         };
         let resolver = Resolver { recorded: location.to_owned(), moved_to: None, maps: Vec::new() };
-        Self { metadata, metadata_file: location.to_owned(), resolver, files: Some(Files { snapshot, entries }) }
+        let name = match listing.named {
+            Named::Glob => location[split(&listing.base).0.len()..].trim_start_matches('/'),
+            Named::File | Named::Folder => split(location).1,
+        };
+        let files = Files { name: name.to_owned(), snapshot, entries };
+        Self { metadata, metadata_file: location.to_owned(), resolver, files: Some(files) }
     }
 
     /// Whether it is text files, or has columns that are folders.

@@ -80,7 +80,7 @@ async fn of_files(storage: &Storage, listing: Listing, options: FileOptions<'_>)
     let mut columns = Columns::default();
     let mut entries = Vec::new();
     let mut with_ids = Vec::new();
-    while let Some((FoundFile { location, size }, format, description)) = described.try_next().await? {
+    while let Some((FoundFile { location, size, .. }, format, description)) = described.try_next().await? {
         if description.fields.iter().any(|field| field.id == DELETE_PATH_ID) && listing.files.len() > 1 {
             return Err(Error::new("it is part of an Iceberg table, and lists its deleted rows; name that table")
                 .in_file(&location));
@@ -112,5 +112,5 @@ async fn of_files(storage: &Storage, listing: Listing, options: FileOptions<'_>)
     fields.extend(folders::columns(&listing.base, &mut entries, &fields, options.read_as)?);
     columns::number(&mut fields);
     let spec = folders::spec(&fields[stored..]);
-    Ok((Table::of_files(&listing.location, Schema { fields }, spec, entries, version), remarks))
+    Ok((Table::of_files(&listing, Schema { fields }, spec, entries, version), remarks))
 }
