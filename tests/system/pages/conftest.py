@@ -55,12 +55,17 @@ def view(chromium: Browser) -> Iterator[Callable[..., Page]]:
 
 @pytest.fixture(scope="module")
 def scanned(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
-    """Writes a table and scans it once. Gives the folder that holds `report.*` in every format."""
+    """Writes a table and scans it once. Gives the folder that holds `report.*` in every format.
+
+    In a rule, `$TABLE` stands for the table.
+    """
     root = tmp_path_factory.mktemp("pages")
     catalog = SqlCatalog("pages", uri=f"sqlite:///{root}/catalog.db", warehouse=root.as_uri())
     catalog.create_namespace("lake")
 
-    def scan(name: str, rows: pa.Table, *, rules: list | None = None, partition: str = "", exit_code: int = 0) -> Path:
+    def scan(
+        name: str, rows: pa.Table, *more: str, rules: list | None = None, partition: str = "", exit_code: int = 0
+    ) -> Path:
         table = catalog.create_table(("lake", name), rows.schema)
         out = tmp_path_factory.mktemp(name)
         options = [f"--output={out}/report.{extension}" for extension in ("html", "json", "md", "xml", "txt")]
@@ -71,10 +76,10 @@ def scanned(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
         if rows.num_rows:
             table.append(rows)
         if rules:
-            (out / "rules.yaml").write_text(json.dumps({"rules": rules}))
+            (out / "rules.yaml").write_text(json.dumps({"rules": rules}).replace("$TABLE", table.metadata_location))
             options += ["--rules", str(out / "rules.yaml")]
         done = subprocess.run(
-            [os.environ["ICEGAUGE_BIN"], "scan", table.metadata_location, *options],
+            [os.environ["ICEGAUGE_BIN"], "scan", table.metadata_location, *options, *more],
             env={**os.environ, "AWS_EC2_METADATA_DISABLED": "true"},
             capture_output=True,
             text=True,
@@ -83,6 +88,36 @@ def scanned(tmp_path_factory: pytest.TempPathFactory) -> Callable[..., Path]:
         return out
 
     return scan
+
+
+@pytest.fixture(scope="module")
+def shipments(scanned: Callable[..., Path]) -> Path:
+    """Thirty days of forty rows in 17 columns. Every light parcel is carrier B6's, and day 9 has lost its gates."""
+    numbers = range(1200)
+    rows = {
+        "id": [5000 + n for n in numbers],
+        "day": [1 + n // 40 for n in numbers],
+        "carrier": ["B6" if n % 10 == 0 else f"C{n % 3}" for n in numbers],
+        "weight": [-70 if n % 20 == 0 else -61 if n % 120 == 10 else 1 + n % 700 for n in numbers],
+        "tail": ["n/a" if n % 100 == 7 else f"N{n % 90}" for n in numbers],
+        "parent": [999 if n % 200 == 3 else 5000 for n in numbers],
+        "gate": [None if n == 1 or 320 <= n < 350 else "A" for n in numbers],
+        "link": [f"https://tracking.example.com/parcels/europe/north/depot-{min(n % 15, 4)}" for n in numbers],
+        "amount": [99_999_999.99 if n == 5 else n / 4 for n in numbers],
+        "latitude": [40.7128 + n / 29_999_989 for n in numbers],
+        **{name: [n % 7 for n in numbers] for name in ("Größe", "İl", "ΟΔΌΣ", "Łódź", "Счёт", "שָׁלוֹם", "crème")},
+    }
+    weight = {"check": "range", "column": "weight", "min": -60, "max": 720, "name": "weight is sane"}
+    rules = [
+        weight | {"description": "Billing goes by weight", "owner": "depot-team"},
+        {"check": "pattern", "column": "tail", "regex": "N[0-9]+", "name": "tail has its form"},
+        {"check": "lookup", "column": "parent", "table": "$TABLE", "key": "id", "name": "parent exists"},
+        {"check": "not_null", "column": "gate", "per": "partition", "threshold": 90, "name": "gate is known"},
+        {"check": "metric", "metric": "mean", "column": "latitude", "max": 40, "name": "mean latitude"},
+        {"check": "unique", "column": "id", "description": "Joins rely on it", "owner": "platform"},
+        *({"check": "not_null", "column": name} for name in list(rows)[7:]),
+    ]
+    return scanned("shipments", pa.table(rows), "--explain", rules=rules, partition="day", exit_code=1)
 
 
 def is_expected(message):
