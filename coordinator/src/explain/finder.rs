@@ -19,6 +19,12 @@ const MOST_SEGMENTS: usize = 3;
 const LEAST_SHARE: u64 = 20;
 /// Misses that fall at random reach it less than once in 400 times.
 const LEAST_SCORE: f64 = 6.0;
+/// For a second condition. A needless one only narrows a segment that is real.
+const LEAST_NARROWING_SCORE: f64 = 3.0;
+/// A number with more values than this is rather a measure than a code, as a route's distance is. Where names select the
+/// same rows they tell more, so it ranks lower by about the price of a condition.
+const MOST_CODES: usize = 50;
+const MEASURE_HANDICAP: f64 = 6.0;
 
 pub(super) struct Finder<'a> {
     pub cube: &'a Cube,
@@ -36,6 +42,7 @@ struct Condition<'a> {
     value: &'a Value,
     count: Count,
     price: f64,
+    handicap: f64,
     likeness: Likeness,
 }
 
@@ -77,14 +84,17 @@ impl Finder<'_> {
         });
         let (varied, mut conditions) = (varied.collect_vec(), Vec::new());
         for (index, axis) in varied.iter().copied() {
-            let price = ((varied.len() * met(index).count()) as f64).ln();
+            let values = met(index).count();
+            let price = ((varied.len() * values) as f64).ln();
+            let is_measure = self.dimensions[index].ty().is_number() && values > MOST_CODES;
+            let handicap = if is_measure { MEASURE_HANDICAP } else { 0.0 };
             for (code, value) in met(index) {
                 let count = self.count(|layer| Some(axis.count(layer, code))).unwrap_or_default();
                 if count.misses > 0 && count.misses * LEAST_SHARE >= whole.misses {
                     let rows = axis.count(Layer::Rows, code);
                     let likeness = mirrors.map(|it| it.likeness((index, fingerprint(value)), rows, count.misses));
                     let likeness = likeness.unwrap_or(Likeness::None);
-                    conditions.push(Condition { axis: index, code, value, count, price, likeness });
+                    conditions.push(Condition { axis: index, code, value, count, price, handicap, likeness });
                 }
             }
         }
@@ -97,7 +107,7 @@ impl Finder<'_> {
         let pair = |(a, b): (&&'c Condition<'c>, &&'c Condition<'c>)| {
             let count = self.together(a, b)?;
             let narrows = |added: &Condition, other: &Condition| {
-                count.evidence_within(other.count) / self.clump - added.price >= LEAST_SCORE
+                count.evidence_within(other.count) / self.clump - added.price >= LEAST_NARROWING_SCORE
             };
             (narrows(a, b) && narrows(b, a)).then(|| Candidate { conditions: vec![*a, *b], count })
         };
@@ -121,7 +131,8 @@ impl Finder<'_> {
                 let own = candidate.count.less(Count { misses: shared, rows: shared });
                 let price: f64 = candidate.conditions.iter().map(|condition| condition.price).sum();
                 let score = own.evidence_within(rest) / self.clump - price;
-                (own.misses * LEAST_SHARE >= whole.misses && score >= LEAST_SCORE).then_some((index, own, score))
+                let rank = score - candidate.conditions.iter().map(|condition| condition.handicap).sum::<f64>();
+                (own.misses * LEAST_SHARE >= whole.misses && score >= LEAST_SCORE).then_some((index, own, rank))
             });
             let Some((index, own, _)) = scored.min_by(|a, b| b.2.total_cmp(&a.2)) else { break };
             rest = rest.less(own);

@@ -175,6 +175,14 @@ def test_two_faults_give_two_segments(lake: Lake) -> None:
     assert segments(explain(lake)) == [{"carrier": "UA"}, SEGMENT]
 
 
+def test_a_route_is_named_rather_than_its_distance(lake: Lake) -> None:
+    at = np.arange(6000)
+    route = at % 60
+    rows = {"origin": np.char.add("o", (route % 3).astype(str)), "dest": np.char.add("d", (route // 3).astype(str))}
+    lake.write("t", pa.table(rows | {"distance": route * 7, "delay": np.where(route == 10, -1, 0)}))
+    assert segments(explain(lake)) == [{"origin": "o1", "dest": "d3"}]
+
+
 def test_a_rules_own_scope_is_no_segment(lake: Lake) -> None:
     table, _ = flights(lake)
     rule = explain(lake, rule={**RANGE, "where": "origin = 'JFK'"})
