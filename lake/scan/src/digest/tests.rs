@@ -7,10 +7,17 @@ use arrow::array::{
 };
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::Int64Type;
+use futures::TryStreamExt;
+use icegauge_catalog::Catalogs;
 use icegauge_common::schema::Type;
+use icegauge_table::Selector;
 use parquet::variant::{Variant, VariantBuilder};
 
 use super::*;
+use crate::budget::Budget;
+use crate::plan::{Opened, Plan};
+use crate::split::Reading;
+use crate::{Reader, SnapshotRows};
 
 fn field(name: &str, ty: Type) -> Field {
     Field::optional(1, name, ty)
@@ -229,5 +236,25 @@ fn each_bit_of_a_value_turns_each_bit_of_its_digest_half_the_time() {
             let turned = before.iter().zip(&after).filter(|(a, b)| (*a ^ *b) >> output & 1 == 1).count();
             assert!((120..280).contains(&turned), "bit {input} turns bit {output} {turned} times in 400");
         }
+    }
+}
+
+/// `all_types` has more columns than are read together.
+#[tokio::test]
+async fn a_tables_sum_is_that_of_its_live_rows_as_plain_arrays() {
+    let reader = Reader::new(Budget::detect()).unwrap();
+    for name in ["all_types", "deletes_avro", "deletes_orc", "deletion_vectors", "evolution", "shredded_variants"] {
+        let fixture = format!("../../tests/fixtures/{name}");
+        let source = Catalogs::default().find(&fixture, env!("CARGO_MANIFEST_DIR")).await.unwrap();
+        let table = Arc::new(Opened::new(source, None, None, &[], &Selector::Current).await.unwrap());
+        let mut rows = SnapshotRows::of(table.clone(), reader.clone()).await.unwrap();
+        let (mut digester, mut expected) = (RowDigester::new(&table.schema.fields), Sum::default());
+        while let Some(batch) = rows.batches.try_next().await.unwrap() {
+            let columns: Vec<Values> = batch.columns().iter().cloned().map(Values::Plain).collect();
+            expected.add(&digester.of(&columns, batch.num_rows()), None);
+        }
+        assert!(expected.rows > 0);
+        let plan = Plan::new(table.clone(), Reading::of(&table.table), None).await.unwrap();
+        assert_eq!(sum_of(&plan, &reader, |_| {}).await.unwrap(), expected, "{name}");
     }
 }
