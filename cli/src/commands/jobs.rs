@@ -79,7 +79,7 @@ impl Jobs {
     }
 }
 
-/// Prints what the command that submitted the job would have.
+/// Prints the job's report, or its rows, commits or comparison.
 async fn watch(client: client::Client, id: &str, options: &ReportOptions) -> Result<u8> {
     let outputs = options.outputs()?;
     let job = client.get(id).await?;

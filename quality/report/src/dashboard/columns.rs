@@ -29,7 +29,11 @@ const FIGURES: [(&str, &str); 10] = [
 
 /// The columns of the latest run that has a profile, each with its figures in the runs up to that.
 #[derive(Clone, Debug, Default)]
-pub struct Columns(Vec<Column>);
+pub struct Columns {
+    all: Vec<Column>,
+    /// Of the table in which their field ids hold.
+    uuid: Option<String>,
+}
 
 #[derive(Clone, Debug, Default)]
 struct Column {
@@ -51,14 +55,19 @@ struct Reading {
 
 impl Columns {
     /// Runs must come oldest first. A column is known by its field id, so it keeps its past when it is renamed.
+    /// Among plain files, or in a table that has been made anew, only its name can tell.
     pub fn add(&mut self, report: &Report) {
         let profiled = report.columns.iter().filter_map(|it| Some((it, it.profile.as_ref()?))).collect_vec();
         if profiled.is_empty() {
             return;
         }
-        let mut earlier: HashMap<_, _> = self.0.drain(..).map(|column| (column.field_id, column.readings)).collect();
+        let ids_hold = self.uuid.is_some() && self.uuid == report.table.uuid;
+        let identity = |id: i32, name: &str| if ids_hold { id.to_string() } else { name.to_owned() };
+        let mut earlier: HashMap<_, _> =
+            self.all.drain(..).map(|column| (identity(column.field_id, &column.name), column.readings)).collect();
+        self.uuid.clone_from(&report.table.uuid);
         for (column, figures) in profiled {
-            let mut readings = earlier.remove(&column.field_id).unwrap_or_default();
+            let mut readings = earlier.remove(&identity(column.field_id, &column.name)).unwrap_or_default();
             for (name, value) in figures.named() {
                 if !value.is_null() && FIGURES.iter().any(|(followed, _)| *followed == name) {
                     let text = text(name, &value, figures);
@@ -66,13 +75,13 @@ impl Columns {
                 }
             }
             let (name, type_name) = (column.name.clone(), column.type_name.clone());
-            self.0.push(Column { name, type_name, field_id: column.field_id, readings, time: report.started_at });
+            self.all.push(Column { name, type_name, field_id: column.field_id, readings, time: report.started_at });
         }
     }
 
     /// Of the latest run that has a profile.
     pub(super) fn time(&self) -> Option<DateTime<Utc>> {
-        self.0.first().map(|column| column.time)
+        self.all.first().map(|column| column.time)
     }
 
     /// For a table's page. A column's own page is at `href`, followed by its field id.
@@ -85,12 +94,12 @@ impl Columns {
                 figures => [nulls, distinct, mean.or(length)],
             }
         };
-        self.0.iter().map(row).collect()
+        self.all.iter().map(row).collect()
     }
 
     /// Every figure of one column. `table` is the title and the link of the table's page.
     pub fn page(&self, field_id: i32, table: (&str, &str), frame: &Frame) -> Result<String> {
-        let column = self.0.iter().find(|column| column.field_id == field_id);
+        let column = self.all.iter().find(|column| column.field_id == field_id);
         let column = column.ok_or_else(|| Error::not_found("no run has a profile of that column"))?;
         let view = context! {
             name => column.name, type => column.type_name, table => table.0, table_href => table.1,

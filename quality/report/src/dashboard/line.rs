@@ -198,7 +198,7 @@ impl<'a> Line<'a> {
         own.chain([label(self.standing)]).chain(problems).join("\n")
     }
 
-    /// Anomalies lower no score, so they count before it.
+    /// Anomalies are news, and a low score may be none, so they count first.
     pub fn worse(&self, other: &Self) -> Ordering {
         let verdict = |line: &Self| (line.standing, !line.has_anomalies());
         let score = |line: &Self| line.score.unwrap_or(f64::INFINITY);

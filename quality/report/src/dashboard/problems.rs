@@ -42,6 +42,9 @@ impl Problem {
         };
         let rules = run.failed_rules.iter().map(|name| Self { kind: kind(name), name: name.clone() });
         let findings = run.findings.iter().map(|name| Self { kind: Kind::Anomaly, name: name.clone() });
+        // The findings say all that the rule which watches a table would.
+        let rules =
+            rules.filter(|rule| run.findings.is_empty() || (rule.kind, &*rule.name) != (Kind::Warning, "anomaly"));
         rules.chain(findings).sorted_by_key(|problem| problem.kind).collect()
     }
 

@@ -1,7 +1,8 @@
 use chrono::{DateTime, Duration, Utc};
+use icegauge_common::anomalies::{Anomalies, Anomaly, Finding};
 use icegauge_common::commits::Commit;
 use icegauge_common::history::RunSummary;
-use icegauge_common::report::{ColumnReport, Counts, Figures, Report, RuleReport, Scope, Status};
+use icegauge_common::report::{ColumnReport, Counts, Figures, Report, RuleReport, Scope, Status, TableInfo};
 use itertools::Itertools;
 
 use super::*;
@@ -63,7 +64,8 @@ fn shown(tables: &[Table], selection: Selection) -> String {
 fn profile(number: usize, name: &str, nulls: u64) -> Report {
     let profile = Some(Figures { count: 200, nulls, min: name.into(), ..Figures::default() });
     let column = ColumnReport { name: name.into(), field_id: 7, profile, ..ColumnReport::default() };
-    Report { started_at: day(number), columns: vec![column], ..Report::default() }
+    let table = TableInfo { uuid: Some("u".into()), ..TableInfo::default() };
+    Report { table, started_at: day(number), columns: vec![column], ..Report::default() }
 }
 
 /// Every page, with `text` added to all that a user can choose.
@@ -178,6 +180,29 @@ fn errors_come_first_and_what_is_sought_is_never_folded_away() {
 fn a_run_that_was_stored_without_severities_claims_none() {
     let tables = [Table { problems: problems(&["a"], None), ..table("t", None, &[50.0]) }];
     assert!(shown(&tables, Selection::default()).contains("failure a"));
+}
+
+#[test]
+fn a_column_of_a_new_table_takes_no_past_from_the_one_that_had_its_id() {
+    let mut columns = Columns::default();
+    columns.add(&profile(0, "note", 2));
+    columns.add(&Report { table: TableInfo::default(), ..profile(1, "price", 50) });
+    let page = words(&columns.page(7, ("t", "/"), &FRAME).unwrap());
+    assert!(page.contains("Nulls 25.0%") && !page.contains("1.0%"), "{page}");
+}
+
+#[test]
+fn an_anomaly_stays_until_its_period_is_judged_again() {
+    let mut past = Past::default();
+    for (period, summary) in [("03-01", Some("Early.")), ("03-02", Some("Mended.")), ("03-02", None), ("03-03", None)] {
+        let finding = summary.map(|summary| Finding { summary: summary.into(), ..Finding::default() });
+        let anomaly = finding.map(|finding| Anomaly { period: period.into(), finding, ..Anomaly::default() });
+        let found = Anomalies { judged: vec![period.into()], anomalies: Vec::from_iter(anomaly), ..Default::default() };
+        let rule = RuleReport { anomalies: Some(found), ..RuleReport::default() };
+        past.add(Report { rules: vec![rule], ..Report::default() });
+    }
+    let page = words(&runs(&Runs { past, ..Runs::default() }, &FRAME).unwrap());
+    assert!(page.contains("Anomalies 1 03-01 Early.") && !page.contains("Mended"), "{page}");
 }
 
 #[test]
