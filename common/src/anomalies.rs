@@ -51,6 +51,9 @@ pub struct Anomalies {
 pub struct Anomaly {
     /// When the period starts, as `2013-03-08` or `2013-03-08T14:00:00Z`, or the time of its commit.
     pub period: String,
+    /// For a table that has stopped getting rows: the first period of that, if it is an earlier one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<String>,
     #[serde(flatten)]
     pub finding: Finding,
     /// The values of one or two columns, under which most of it lies.

@@ -52,14 +52,14 @@ pub(super) fn of(table: &Opened) -> Vec<Commit> {
 }
 
 /// A change of schema makes no snapshot.
-pub(super) fn uncommitted_changes(table: &Opened) -> (Vec<String>, DateTime<Utc>) {
+pub(super) fn uncommitted_changes(table: &Opened) -> Vec<String> {
     let metadata = &table.table.metadata;
     let committed = table.snapshot.as_ref().and_then(|head| metadata.schemas.get(&head.schema_id?));
     let changes = committed.filter(|_| !table.table.is_files()).map(|before| schema_changes(before, &table.schema));
-    (changes.unwrap_or_default(), time(metadata.last_updated_ms))
+    changes.unwrap_or_default()
 }
 
-fn time(milliseconds: i64) -> DateTime<Utc> {
+pub(super) fn time(milliseconds: i64) -> DateTime<Utc> {
     DateTime::from_timestamp_millis(milliseconds).unwrap_or_default()
 }
 

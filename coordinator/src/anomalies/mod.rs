@@ -103,6 +103,7 @@ impl<'a> Watch<'a> {
                 is_empty: totals.partial.facts.total_rows() == 0,
                 commits,
                 uncommitted_changes: commits::uncommitted_changes(opened),
+                updated_at: commits::time(opened.table.metadata.last_updated_ms),
                 rows: &states[0],
                 columns: columns.collect(),
             })
@@ -133,6 +134,7 @@ impl<'a> Watch<'a> {
             let before = job.live.lock().rows_expected;
             execute::scan(coordinator, job, &whole).await?;
             job.live.lock().rows_expected += before;
+            run.totals.lock().count_work_of(&whole.totals.lock());
             Ok(whole)
         }
         .boxed()

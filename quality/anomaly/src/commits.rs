@@ -55,7 +55,7 @@ impl Table<'_> {
             loads += usize::from(commit.is_load);
         }
         changes.reverse();
-        let (pending, time) = &self.uncommitted_changes;
+        let (pending, time) = (&self.uncommitted_changes, &self.updated_at);
         if !pending.is_empty() && self.now < *time + SCHEMA_NEWS {
             changes.push((pending, *time, None, Some(*time + SCHEMA_NEWS)));
         }

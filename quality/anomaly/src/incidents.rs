@@ -4,6 +4,9 @@ use icegauge_common::anomalies::{Anomaly, Finding, Metric, Point};
 use itertools::Itertools;
 
 const MOST_EVIDENCE: usize = 12;
+/// Below this strength a figure is barely outside its band, and from the next it is far outside.
+pub(crate) const BARELY: f64 = 2.0;
+const FAR: f64 = 4.0;
 
 /// A figure that is outside its band in some period.
 pub(crate) struct Signal {
@@ -48,12 +51,14 @@ impl Incident {
         self.0.iter().map(|signal| signal.strength).fold(0.0, f64::max)
     }
 
-    /// Whether a weaker incident in another column is the same one.
-    fn explains(&self, other: &Self) -> bool {
+    /// Whether a weaker incident in another column is the same one. `has_new_mix` says that the shares of some
+    /// column's categories have moved, which may move any mean.
+    fn explains(&self, other: &Self, has_new_mix: bool) -> bool {
         let (ours, theirs) = (&self.lead().finding, &other.lead().finding);
         let is_own_fault = other.0.iter().any(Signal::is_own_fault);
         let excess = |finding: &Finding| finding.observed - finding.expected.low.midpoint(finding.expected.high);
         match ours.metric {
+            Metric::Rows if theirs.metric == Metric::Mean && other.strength() >= FAR && !has_new_mix => false,
             Metric::Rows => !is_own_fault,
             // Columns that a failed join or a parser leaves empty are so in about the same rows.
             metric if metric == theirs.metric && (is_own_fault || other.lead().plainness() == 6) => {
@@ -62,13 +67,14 @@ impl Incident {
             _ if is_own_fault || other.lead().plainness() == 6 => false,
             Metric::CategoryShare | Metric::VanishedCategories => true,
             // A figure that is barely outside its band, beside one that is far outside, has moved with it.
-            metric => metric == theirs.metric || other.strength() < 2.0,
+            metric => metric == theirs.metric || other.strength() < BARELY,
         }
     }
 }
 
 /// The signals of one period, each column's together, as anomalies. The strongest comes first.
 pub(crate) fn group(signals: Vec<Signal>) -> Vec<Anomaly> {
+    let has_new_mix = signals.iter().any(|signal| signal.finding.metric == Metric::CategoryShare);
     let columns = signals.into_iter().chunk_by(|signal| signal.finding.column.clone());
     let by_plainness =
         |a: &Signal, b: &Signal| b.plainness().cmp(&a.plainness()).then(b.strength.total_cmp(&a.strength));
@@ -78,7 +84,7 @@ pub(crate) fn group(signals: Vec<Signal>) -> Vec<Anomaly> {
         columns.sorted_by(|a, b| is_of_column(a).cmp(&is_of_column(b)).then(b.strength().total_cmp(&a.strength())));
     let mut incidents: Vec<Incident> = Vec::new();
     for column in columns {
-        match incidents.iter_mut().find(|incident| incident.explains(&column)) {
+        match incidents.iter_mut().find(|incident| incident.explains(&column, has_new_mix)) {
             Some(incident) => incident.0.extend(column.0),
             None => incidents.push(column),
         }

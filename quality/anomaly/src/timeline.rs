@@ -6,7 +6,7 @@ use icegauge_common::words;
 use itertools::Itertools;
 
 use crate::detect::Seasons;
-use crate::spec::{DAY, history};
+use crate::spec::{DAY, WEEK, history};
 use crate::state::{Cell, Period};
 use crate::{Every, Periods, Table};
 
@@ -66,7 +66,7 @@ impl Timeline {
         let loads: HashMap<i64, DateTime<Utc>> = table.loads().map(|load| (load.id, load.time)).collect();
         let delay = Delay::of(ended().rev().take(ARRIVALS), &loads, every);
 
-        let last_written = table.loads().last().map_or(table.now, |load| load.time.min(table.now));
+        let last_written = table.loads().next_back().map_or(table.updated_at, |load| load.time).min(table.now);
         let newest_end = every.start(newest.0 + 1) + delay.usual;
         let is_archive = (last_written - newest_end).num_seconds() > ARCHIVED_AFTER.max(3 * every.seconds())
             && !rows.cells.contains_key(&(present, 0));
@@ -84,10 +84,10 @@ impl Timeline {
             last -= 1;
         }
 
-        // Of a long silence, only the start and the periods that are judged are needed.
+        // Of a long silence, only the first week and the periods that are judged are needed.
         let (history, judged_from) = (history(Some(every)) as i64, last + 1 - table.last as i64);
-        let learnt_to = judged_from.min(newest.0 + 2);
-        let wanted_from = rows.floor.max(learnt_to - history);
+        let learnt_to = judged_from.min(newest.0 + 2 + (WEEK / every.seconds()).min(history));
+        let wanted_from = rows.floor.max(judged_from.min(newest.0 + 1) - history);
         let first = ended().map(|(period, _)| period.0).find(|period| *period >= wanted_from).unwrap_or(newest.0);
         for period in (first..learnt_to).chain(judged_from.max(first)..=last) {
             let cell = rows.cells.get(&(period, 0));

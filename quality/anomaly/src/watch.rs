@@ -12,7 +12,7 @@ use serde_json::{Map, Value as Json};
 
 use crate::detect::{Detector, Judged, LEAST_HISTORY, Outcome, Strictness};
 use crate::figures::{self, Figure};
-use crate::incidents::{self, Signal};
+use crate::incidents::{self, BARELY, Signal};
 use crate::timeline::Timeline;
 use crate::{Commit, Periodic, Periods, categories};
 
@@ -38,8 +38,10 @@ pub struct Table<'a> {
     pub is_empty: bool,
     /// Oldest first.
     pub commits: Vec<Commit>,
-    /// How the schema has changed since the last commit, and when.
-    pub uncommitted_changes: (Vec<String>, DateTime<Utc>),
+    /// How the schema has changed since the last commit.
+    pub uncommitted_changes: Vec<String>,
+    /// When its metadata, or the newest of its plain files, was written.
+    pub updated_at: DateTime<Utc>,
     pub rows: &'a Periods,
     pub columns: Vec<WatchedColumn<'a>>,
 }
@@ -58,6 +60,8 @@ struct Survey<'a> {
     /// The columns, or the row count, that are outside a band as they were in the period before.
     continued: BTreeSet<(usize, Option<String>)>,
     series: Vec<Series>,
+    /// The first period of a silence that lasts, if it is not among those that are judged.
+    silent_since: Option<usize>,
 }
 
 pub fn watch(table: &Table) -> Anomalies {
@@ -66,8 +70,13 @@ pub fn watch(table: &Table) -> Anomalies {
         Some(every) => Timeline::by_time(table, table.rows, every),
         None => Timeline::by_commit(table, table.rows),
     };
-    let mut survey =
-        Survey { timeline: &timeline, signals: BTreeMap::new(), continued: BTreeSet::new(), series: Vec::new() };
+    let mut survey = Survey {
+        timeline: &timeline,
+        signals: BTreeMap::new(),
+        continued: BTreeSet::new(),
+        series: Vec::new(),
+        silent_since: None,
+    };
     let judged = survey.figure(None, &Figure::of_rows(&timeline), Strictness::new(ROWS_CHANCE));
     let strictness = Strictness::new(COLUMNS_CHANCE / (FIGURES_PER_COLUMN * table.columns.len().max(1) as f64));
     let mut young = Vec::new();
@@ -124,7 +133,9 @@ impl Survey<'_> {
         let detector = Detector { scale: *scale, side: *side, strictness, least_history: LEAST_HISTORY, seasons };
         let mut judged = detector.judge(samples, shown.clone());
         self.show(column, figure, &judged, shown);
-        let is_silent = *metric == Metric::Rows && self.report_silence(figure, &mut judged);
+        if *metric == Metric::Rows {
+            self.silent_since = self.report_silence(figure, &mut judged);
+        }
 
         let of_interest = || samples.iter().zip(&judged).filter(|(sample, _)| sample.at >= *first_judged);
         let is_reported = |judged: &Judged| matches!(judged.outcome, Outcome::Reported { .. });
@@ -143,9 +154,6 @@ impl Survey<'_> {
                         summary: String::new(),
                     };
                     finding.summary = finding.sentence();
-                    if is_silent && let Some(newest) = samples.iter().rfind(|sample| sample.value > 0.0) {
-                        finding.summary += &format!(" None have come since {}.", slots[newest.at].label);
-                    }
                     let around = (sample.at + 1).saturating_sub(DRAWN)..sample.at + 1 + DRAWN_AFTER;
                     let mut series = self.points(figure, drawn.as_deref().unwrap_or_default(), around);
                     let own = series.iter_mut().find(|point| point.period == slots[sample.at].label);
@@ -160,14 +168,14 @@ impl Survey<'_> {
     }
 
     /// A table that has stopped getting rows never becomes normal. If the silence began before the periods that are
-    /// judged, the last of them is reported for it, and this returns true.
-    fn report_silence(&self, rows: &Figure, judged: &mut [Judged]) -> bool {
+    /// judged, the last of them is reported for it, and this returns the first.
+    fn report_silence(&self, rows: &Figure, judged: &mut [Judged]) -> Option<usize> {
         let start = rows.samples.iter().rposition(|sample| sample.value > 0.0).map_or(0, |index| index + 1);
         let mut silent = rows.samples[start..].iter().zip(&judged[start..]);
         let first = silent.find(|(_, judged)| matches!(judged.outcome, Outcome::Reported { .. }));
-        let Some((_, first)) = first.filter(|(sample, _)| sample.at < self.timeline.first_judged) else { return false };
+        let (sample, first) = first.filter(|(sample, _)| sample.at < self.timeline.first_judged)?;
         judged[judged.len() - 1] = *first;
-        true
+        Some(sample.at)
     }
 
     fn points(&self, figure: &Figure, judged: &[Judged], periods: Range<usize>) -> Vec<Point> {
@@ -189,13 +197,20 @@ impl Survey<'_> {
         let signals = std::mem::take(&mut self.signals);
         let odd: BTreeSet<usize> = signals.keys().copied().collect();
         for (at, mut signals) in signals {
-            // What moves with a change that has been reported is no news.
+            // What barely leaves its band, beside a change that has been reported, has moved with that.
             let continues = |column: Option<String>| self.continued.contains(&(at, column));
-            signals.retain(|it| it.is_own_fault() || !(continues(None) || continues(it.finding.column.clone())));
+            signals.retain(|it| {
+                it.is_own_fault() || it.strength >= BARELY || !(continues(None) || continues(it.finding.column.clone()))
+            });
             let slot = &self.timeline.slots[at];
             for mut anomaly in incidents::group(signals) {
                 anomaly.period.clone_from(&slot.label);
                 anomaly.rows = slot.rows;
+                if let Some(since) = self.silent_since.filter(|_| anomaly.finding.metric == Metric::Rows) {
+                    let since = &self.timeline.slots[since].label;
+                    anomaly.finding.summary += &format!(" They have been missing since {since}.");
+                    anomaly.since = Some(since.clone());
+                }
                 anomaly.snapshot_id = slot.commit.map(|id| id.to_string());
                 if anomaly.finding.metric == Metric::Rows
                     && let Some(segment) = self.segment(table, at, &odd)

@@ -5,6 +5,7 @@
 //! it is not learnt from, unless it turns out to be a new level or a season.
 
 mod forecast;
+mod model;
 mod runs;
 mod scale;
 mod seasons;
@@ -15,7 +16,8 @@ use std::ops::Range;
 use icegauge_common::anomalies::Band;
 
 pub(crate) use self::forecast::median;
-use self::forecast::{Forecaster, Forecasts, NORMAL_97, Recent};
+use self::forecast::{Forecaster, Forecasts, Recent};
+use self::model::{Limits, Model};
 pub use self::runs::{RunFigure, band_of_last};
 use self::scale::Trials;
 pub(crate) use self::scale::{Sample, Scale, Strictness};
@@ -23,8 +25,6 @@ pub(crate) use self::seasons::Seasons;
 
 /// How many earlier periods a figure needs.
 pub(crate) const LEAST_HISTORY: usize = 7;
-/// A band reaches at least this many times the 97th percentile of past errors.
-const MARGIN: f64 = 2.7;
 /// A change that lasts this many periods is the new level.
 const LASTING: usize = 3;
 /// For so many periods after that, a return to the old level is no news.
@@ -73,15 +73,6 @@ pub(crate) enum Outcome {
     Continued,
 }
 
-/// What has been learnt of a series.
-#[derive(Clone, Default)]
-struct Model {
-    forecaster: Forecaster,
-    noise: Recent<7>,
-    trials: Trials,
-    learnt: usize,
-}
-
 struct Replay<'a> {
     detector: Detector<'a>,
     model: Model,
@@ -95,16 +86,6 @@ struct Replay<'a> {
     edges: HashMap<(bool, u16), (Recent<3>, Recent<4>)>,
     /// A bit for each of the last periods that was reported.
     reports: u16,
-}
-
-/// A band on the figure's scale.
-#[derive(Clone, Copy)]
-struct Limits {
-    forecast: f64,
-    low: f64,
-    high: f64,
-    /// What the forecast's mean error alone allows.
-    least_reach: f64,
 }
 
 impl<'a> Detector<'a> {
@@ -146,56 +127,6 @@ impl<'a> Detector<'a> {
         let [(index, furthest), (_, next), ..] = distances[..] else { return None };
         let is_manyfold = first[index].value.abs() > 10.0 * self.scale.back(centre).abs();
         (furthest > 5.0 * next && (index == 0 || is_manyfold)).then_some(index)
-    }
-}
-
-impl Limits {
-    fn holds(&self, value: f64, side: Side) -> bool {
-        (value >= self.low || side == Side::High) && (value <= self.high || side == Side::Low)
-    }
-
-    fn reach(&self, value: f64) -> f64 {
-        if value > self.forecast { self.high - self.forecast } else { self.forecast - self.low }
-    }
-
-    /// Widens it to take in a band of the same reach around another centre.
-    fn allow(&mut self, centre: f64, [below, above]: [f64; 2]) {
-        (self.low, self.high) = (self.low.min(centre - below), self.high.max(centre + above));
-    }
-}
-
-impl Model {
-    /// Unless `is_exact`, a band that already holds the sample is not worked out further.
-    fn limits(&self, detector: &Detector, sample: &Sample, forecasts: &Forecasts, is_exact: bool) -> Option<Limits> {
-        let Detector { scale, strictness, .. } = *detector;
-        let (method, forecast) = self.forecaster.best(forecasts).filter(|_| self.learnt >= detector.least_history)?;
-        let (errors, forecast) = (&self.forecaster.errors[method], scale.possible(forecast));
-        let least_reach = errors.least_deviation() * MARGIN * NORMAL_97;
-        let around =
-            |[below, above]: [f64; 2]| Limits { forecast, low: forecast - below, high: forecast + above, least_reach };
-        if !is_exact && (scale.forward(sample.value) - forecast).abs() <= least_reach {
-            return Some(around([least_reach; 2]));
-        }
-        let (deviation, usual_noise) = (errors.deviation(), self.noise.median().unwrap_or(0.0));
-        // Errors that are no larger than chance explains need fewer of them to be believed.
-        let freedom = 0.7 * errors.len() as f64 + if deviation < 2.0 * usual_noise { 5.0 } else { 1.0 };
-        let mut reach = deviation * scale.tail() * strictness.t(freedom).max(MARGIN * NORMAL_97);
-        let mut sample = *sample;
-        if scale == Scale::Share {
-            reach *= (sample.noise / usual_noise).max(1.0);
-        } else {
-            sample.noise = sample.noise.max(usual_noise);
-        }
-        Some(around(scale.least_reach(forecast, &sample, self.trials, strictness).map(|least| least.max(reach))))
-    }
-
-    fn learn_value(&mut self, detector: &Detector, sample: &Sample) {
-        self.forecaster.learn_value(detector.scale.forward(sample.value), sample.at, detector.seasons_of(sample));
-        self.noise.push(sample.noise);
-        if detector.scale == Scale::Share {
-            self.trials.add(sample);
-        }
-        self.learnt += 1;
     }
 }
 

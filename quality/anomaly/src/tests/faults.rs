@@ -80,8 +80,23 @@ fn the_end_of_an_outage_is_no_news_and_a_silence_never_becomes_normal() {
     let mut table = with_history(40);
     (0..9).for_each(|_| table.load(0));
     assert_eq!(found(&table, 1), [("2024-02-18".into(), None, Metric::Rows)]);
+    assert_eq!(table.watch(1).anomalies[0].since.as_deref(), Some("2024-02-10"));
     (0..5).for_each(|_| table.load(404));
     assert_eq!(found(&table, 20), [("2024-02-10".into(), None, Metric::Rows)]);
+}
+
+#[test]
+fn a_change_in_the_row_count_hides_no_other_fault() {
+    let scaled = |index, array: ArrayRef| if index == 0 { floats(&array, |_, value| Some(value * 3.0)) } else { array };
+    let mean = |day: &str| (day.to_owned(), Some("c0".to_owned()), Metric::Mean);
+    let rows = ("2024-01-31".to_owned(), None, Metric::Rows);
+    let mut table = with_history(30);
+    table.load_with(280, scaled);
+    assert_eq!(found(&table, 1), [mean("2024-01-31"), rows.clone()]);
+    let mut table = with_history(30);
+    table.load(280);
+    table.load_with(280, scaled);
+    assert_eq!(found(&table, 2), [rows, mean("2024-02-01")]);
 }
 
 #[test]

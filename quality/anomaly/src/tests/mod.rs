@@ -117,7 +117,8 @@ impl Loaded {
                 time: DateTime::from_timestamp(START, 0).unwrap(),
                 ..Commit::default()
             }],
-            uncommitted_changes: Default::default(),
+            uncommitted_changes: Vec::new(),
+            updated_at: self.end(),
             rows: &self.states[0].1,
             columns: columns.collect(),
         })
