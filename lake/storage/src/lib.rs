@@ -27,6 +27,7 @@ mod signer;
 mod slashes;
 mod store;
 mod stores;
+mod upload;
 mod versions;
 mod wire;
 
@@ -49,6 +50,7 @@ pub use self::resolver::{Resolver, collision, identity_of};
 pub use self::security::refuse_unsupported;
 pub use self::signer::Signer;
 use self::stores::Stores;
+pub use self::upload::Upload;
 pub use self::versions::Version;
 
 /// A cheap handle that keeps one client for each bucket and counts the bytes read through it.

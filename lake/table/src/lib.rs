@@ -16,5 +16,5 @@ pub mod partition;
 mod schema_json;
 mod table;
 
-pub use self::schema_json::integer;
+pub use self::schema_json::{integer, schema as parse_schema};
 pub use self::table::{Selector, Table, View};

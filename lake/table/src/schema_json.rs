@@ -18,7 +18,7 @@ pub(crate) fn items(json: &Json) -> &[Json] {
     json.as_array().map_or(&[], Vec::as_slice)
 }
 
-pub(crate) fn schema(json: &Json) -> Result<Schema> {
+pub fn schema(json: &Json) -> Result<Schema> {
     json["fields"].as_array().context(|| "a struct has no `fields`")?;
     let fields = items(&json["fields"]).iter().map(|json| {
         let name = json["name"].as_str().context(|| "a field has no name")?;

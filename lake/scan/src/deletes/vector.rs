@@ -15,3 +15,10 @@ pub fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
     let bitmap = body().context(|| "a deletion vector's length, magic bytes or checksum is wrong")?;
     RoaringTreemap::deserialize_from(bitmap).context(|| "a deletion vector is damaged")
 }
+
+pub fn encode(positions: &RoaringTreemap) -> Result<Vec<u8>> {
+let mut body = MAGIC.to_vec();
+positions.serialize_into(&mut body)?;
+let length = u32::try_from(body.len()).context(|| "a deletion vector is too large")?;
+Ok([&length.to_be_bytes()[..], &body, &crc32fast::hash(&body).to_be_bytes()].concat())
+}

@@ -67,13 +67,19 @@ impl Opened {
             Some(_) => (Table::open(&storage, location, maps).await?, Vec::new()),
             None => files::open(&storage, location, maps, options).await?,
         };
-        let finder = FileFinder::new(Caching::Off);
-        finder.remarks.lock().insert(location.clone(), remarks);
         if allowed.is_some() {
             // History and stored partials go by the table's folder, so metadata must not claim one that is not allowed.
             storage.file(table.resolver.root()).await?;
         }
-        let name = source.name.clone().unwrap_or_else(|| table.name().to_owned());
+        let location = location.clone();
+let opened = Self::of(source, table, access, storage, selector)?;
+opened.finder.remarks.lock().insert(location, remarks);
+Ok(opened)
+}
+
+/// For metadata that is at hand, such as that of a commit which has not been made.
+pub fn of(source: Source, table: Table, access: Access, storage: Storage, selector: &Selector) -> Result<Self> {
+let name = source.name.clone().unwrap_or_else(|| table.name().to_owned());
         let view = table.view(selector).context(|| &name)?;
         let snapshot = view.snapshot.cloned();
         let schema = view.schema.clone();
@@ -83,11 +89,11 @@ impl Opened {
             snapshot,
             schema,
             source,
-            finder,
-            claims: Mutex::default(),
+finder: FileFinder::new(Caching::Off),
+claims: Mutex::default(),
             memory: Pool::default(),
             recorder: None,
-            allowed,
+allowed: access.allowed.clone(),
             storage: Mutex::new((access, storage)),
         })
     }

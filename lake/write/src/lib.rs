@@ -1,0 +1,39 @@
+//! Writing to a table. When in doubt, it refuses and leaves the table as it was.
+//!
+//! Workers write files, and say what they hold as [`NewFile`]s:
+//!
+//! - [`rows`] writes batches of any source as data files, by the table's [`Layout`]. `conform` gives the values the
+//!   table's types, `grouping` their partitions and order, `parquet_file` their bytes, and `metrics` their statistics.
+//! - [`deletes`] writes position deletes and deletion vectors.
+//!
+//! A coordinator commits them, once:
+//!
+//! - A [`Target`] is a table that may be written to, as it is now. [`definition`] makes and alters one.
+//! - A [`Draft`] is its next version, which can be read before it is committed. `manifests` writes its snapshots' files.
+//! - [`Committer::commit`] is the one way by which a table changes.
+
+mod commit;
+mod conform;
+pub mod definition;
+pub mod deletes;
+mod draft;
+mod files;
+mod grouping;
+mod layout;
+mod manifests;
+mod metrics;
+mod parquet_file;
+pub mod rows;
+mod target;
+
+pub use self::commit::{Committer, Outcome};
+pub use self::conform::Fitting;
+pub use self::draft::{Change, Draft};
+pub use self::files::{Deleted, NewFile};
+pub use self::layout::Layout;
+pub use self::target::Target;
+
+fn from_iceberg(error: iceberg::Error) -> icegauge_common::Error {
+    let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}")).unwrap_or_default();
+    icegauge_common::Error::new(format!("{}{cause}", error.message()))
+}
