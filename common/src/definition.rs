@@ -6,6 +6,8 @@ use crate::schema::Field;
 
 /// The days without a write after which a partition may be dropped.
 pub const LIFECYCLE: &str = "icegauge.lifecycle-days";
+/// The entry of `.pyiceberg.yaml` whose storage settings reach the table's files.
+pub const CONNECTION: &str = "icegauge.connection";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Definition {

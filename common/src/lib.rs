@@ -18,6 +18,7 @@ pub mod column_index;
 pub mod column_ref;
 pub mod commits;
 pub mod csv;
+pub mod definition;
 pub mod diff;
 pub mod encoding;
 mod error;

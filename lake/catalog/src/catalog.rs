@@ -1,5 +1,10 @@
-//! The three things that are asked of a catalog: a table's metadata file, its tables, and a new entry.
+//! What is asked of a catalog: a table's metadata file, its tables, and changes to its entries.
 
+use std::sync::Arc;
+use crate::config::Config;
+use crate::writing::{Commit, Keeper, only_files};
+use icegauge_common::location;
+use serde_json::Value as Json;
 use std::time::Duration;
 
 use icegauge_common::{Context, Error, Result};
@@ -15,7 +20,10 @@ use crate::sql::Sql;
 
 pub struct Catalog {
     name: String,
-    access: Access,
+    pub access: Access,
+    warehouse: Option<String>,
+    /// For the connections that its tables name.
+    config: Arc<Config>,
     kind: Kind,
 }
 
@@ -36,13 +44,30 @@ pub struct Found {
     pub life: Duration,
 }
 
+/// What a catalog that holds no metadata says of a table.
+pub struct Pointer {
+    pub location: String,
+    pub connection: Option<String>,
+}
+
+/// Where a new table will lie.
+pub enum Place {
+    Exactly(String),
+    /// Any other folder would do.
+    Usually(String),
+    Staged { metadata: Json, access: Access },
+    /// The catalog has made the table.
+    Made,
+}
+
 /// Whether the properties describe a catalog, and not storage alone.
 pub fn is_defined(properties: &Properties) -> bool {
     properties.first(&["type", "uri"]).is_some()
 }
 
 impl Catalog {
-    pub async fn open(name: &str, properties: &Properties, access: Access) -> Result<Self> {
+    pub async fn open(name: &str, properties: &Properties, config: Arc<Config>) -> Result<Self> {
+let access = config.access(Some(properties));
         let uri = properties.text("uri").context(|| "it has no `uri`");
         let kind = match properties.text("type") {
             Some(kind) => kind.to_lowercase(),
@@ -59,7 +84,8 @@ impl Catalog {
             "hadoop" => Kind::Hadoop(Hadoop::open(properties, access.clone())?),
             other => return Err(Error::new(format!("its type is `{other}`, and not rest, glue, sql, hive or hadoop"))),
         };
-        Ok(Self { name: name.to_owned(), access, kind })
+        let warehouse = properties.text("warehouse").map(str::to_owned);
+Ok(Self { name: name.to_owned(), access, warehouse, config, kind })
     }
 
     pub fn full_name(&self, table: &TableName) -> String {
@@ -72,15 +98,20 @@ impl Catalog {
     }
 
     pub async fn load(&self, table: &TableName) -> Result<Found> {
-        let lasting = |location| Found { location, metadata: None, access: self.access.clone(), life: Duration::MAX };
+        // A reader who has no such connection may have the same credentials under another name.
+        let access = |connection: Option<&str>| match connection.and_then(|name| self.config.catalog(name)) {
+ Some(properties) => self.config.access(Some(properties)),
+ None => self.access.clone(),
+};
+        let lasting = |Pointer { location, connection }| Found { location, metadata: None, access: access(connection.as_deref()), life: Duration::MAX };
         match &self.kind {
-            Kind::Rest(rest) => rest.load(table, &self.access).await,
+            Kind::Rest(rest) => rest.load(table, &access).await,
             Kind::Glue(glue) => glue.load(table).await.map(lasting),
-            Kind::Sql(sql) => sql.load(table).await.map(lasting),
+            Kind::Sql(sql) => sql.load(table, self.config.names().count() > 1).await.map(lasting),
             Kind::Hive(hive) => hive.load(table).await.map(lasting),
-            Kind::Hadoop(hadoop) => hadoop.load(table).await.map(lasting),
+            Kind::Hadoop(hadoop) => hadoop.load(table).await.map(|location| lasting(Pointer { location, connection: None })),
         }
-        .context(|| self.full_name(table))
+.context(|| self.full_name(table))
     }
 
     /// The Iceberg tables in a namespace and in all below it.
@@ -103,7 +134,59 @@ impl Catalog {
             _ if table.namespace.is_empty() => Err(Error::new("it has no namespace; write catalog.namespace.table")),
             Kind::Rest(rest) => rest.register(table, metadata_file).await,
             Kind::Sql(sql) => sql.register(table, metadata_file).await,
-            _ => Err(Error::new("only a REST or SQL catalog is written to; register the table with its own tools")),
+            _ => Err(Error::new("only a REST or SQL catalog registers a table; use this one's own tools")),
+        }
+        .context(|| self.full_name(table))
+    }
+
+    pub fn keeper(&self) -> Keeper {
+        match self.kind {
+            Kind::Rest(_) => Keeper::Rest,
+            Kind::Glue(_) | Kind::Sql(_) | Kind::Hive(_) => Keeper::Pointer,
+            Kind::Hadoop(_) => Keeper::Folder,
+        }
+    }
+
+    /// Makes the namespace, if need be. `request` is for a REST catalog.
+    pub async fn place(&self, table: &TableName, given: Option<&str>, request: Json, own: &Access) -> Result<Place> {
+        let (of_namespace, usual) = match &self.kind {
+            Kind::Rest(rest) => return rest.stage(table, given, request, own).await,
+            Kind::Hadoop(hadoop) => return hadoop.place(table, given).map(Place::Exactly),
+            Kind::Sql(sql) => (sql.make_namespace(&table.namespace).await?, table.namespace.join("/")),
+            Kind::Glue(glue) => (glue.make_database(table.database()?).await?, format!("{}.db", table.database()?)),
+            Kind::Hive(hive) => (hive.make_database(table.database()?).await?, format!("{}.db", table.database()?)),
+        };
+        if let Some(given) = given {
+            return Ok(Place::Exactly(given.to_owned()));
+        }
+        if table.parts().any(|part| part.contains('/')) {
+            return Err(Error::new("a folder's name holds no slash; give the table a location"));
+        }
+        let in_warehouse = self.warehouse.as_ref().map(|warehouse| location::join(warehouse.trim_end_matches('/'), &usual));
+        let folder = of_namespace.filter(|folder| !folder.is_empty()).or(in_warehouse);
+        let folder = folder.context(|| "the catalog has no `warehouse`, so give the table a location")?;
+        let folder = if folder.contains(':') { folder } else { location::absolute(&folder)? };
+        Ok(Place::Usually(location::join(folder.trim_end_matches('/'), &table.name)))
+    }
+
+    pub async fn commit(&self, table: &TableName, commit: &Commit<'_>) -> Result<()> {
+        match &self.kind {
+            Kind::Rest(rest) => rest.commit(table, commit).await,
+            Kind::Glue(glue) => glue.commit(table, commit).await,
+            Kind::Sql(sql) => sql.commit(table, commit).await,
+            Kind::Hive(hive) => hive.commit(table, commit).await,
+            Kind::Hadoop(_) => Err(Error::new("its metadata files are its commits")),
+        }
+        .context(|| self.full_name(table))
+    }
+
+    pub async fn drop_table(&self, table: &TableName) -> Result<()> {
+        match &self.kind {
+            Kind::Rest(rest) => rest.drop_table(table).await,
+            Kind::Glue(glue) => glue.drop_table(table).await,
+            Kind::Sql(sql) => sql.drop_table(table).await,
+            Kind::Hive(hive) => hive.drop_table(table).await,
+            Kind::Hadoop(_) => Err(only_files()),
         }
         .context(|| self.full_name(table))
     }
@@ -127,13 +210,4 @@ pub fn in_namespace(error: Error, namespace: &[impl AsRef<str>]) -> Error {
         return error;
     }
     error.within(format!("namespace {}", name::join(namespace.iter().map(AsRef::as_ref))))
-}
-
-/// Glue and Hive hold tables of many formats, and mark Iceberg's in their parameters.
-pub fn metadata_location(parameters: &Properties) -> Result<String> {
-    let is_iceberg = parameters.text("table_type").is_some_and(|kind| kind.eq_ignore_ascii_case("iceberg"));
-    let location = parameters.text("metadata_location").filter(|_| is_iceberg);
-    location
-        .map(str::to_owned)
-        .context(|| "it is not an Iceberg table: it has no `table_type` ICEBERG with a `metadata_location`")
 }

@@ -37,6 +37,14 @@ impl Hadoop {
         Ok(Listed { found: tables.collect::<Result<_>>()?, refusals: found.refusals })
     }
 
+    pub fn place(&self, table: &TableName, given: Option<&str>) -> Result<String> {
+        let folder = self.folder(table.parts())?;
+        match given {
+            Some(given) if !location::same(given, &folder) => Err(Error::new(format!("in this catalog it can lie only in {folder}"))),
+            _ => Ok(folder),
+        }
+    }
+
     fn folder<'a>(&self, mut parts: impl Iterator<Item = &'a str>) -> Result<String> {
         parts.try_fold(self.warehouse.clone(), |folder, part| {
             (!part.contains('/')).then(|| location::join(&folder, part)).context(|| "a folder's name holds no slash")

@@ -2,6 +2,7 @@
 //!
 //! - `config`: the settings, which are PyIceberg's.
 //! - `catalog`: what is asked of every catalog. `rest`, `glue`, `sql`, `hive` and `hadoop` answer it.
+//! - `writing`: making, committing to and dropping a table. `mirror` is what Glue and Hive show of one.
 //! - `listing`: the tables that they list, and what they would not show.
 
 mod catalog;
@@ -10,9 +11,11 @@ mod glue;
 mod hadoop;
 mod hive;
 mod listing;
+mod mirror;
 mod name;
 mod rest;
 mod sql;
+mod writing;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -29,6 +32,7 @@ use crate::catalog::Catalog;
 use crate::config::Config;
 pub use crate::listing::Listed;
 use crate::name::TableName;
+pub use crate::writing::{Commit, Keeper, NewTable, Reserved};
 
 /// The catalogs and storage settings of this process. A catalog is first contacted when it is used.
 #[derive(Clone, Default)]
@@ -47,6 +51,7 @@ pub struct Source {
     /// Its current metadata file, or its folder.
     pub location: String,
     credentials: Credentials,
+    home: Option<(Arc<Catalog>, TableName)>,
 }
 
 #[derive(Clone)]
@@ -94,21 +99,13 @@ impl Catalogs {
         let (catalog, parts) = match self.target(table, Some(base))? {
             Target::Catalog(catalog, parts) => (catalog, parts),
             Target::Location(location) => {
-                return Ok(Source { name: None, location, credentials: Credentials::Fixed(self.access()) });
+                return Ok(Source { name: None, location, credentials: Credentials::Fixed(self.access()), home: None });
             }
         };
-        let catalog = self.open(&catalog).await?;
-        let table = TableName::new(parts).context(|| table)?;
-        let found = catalog.load(&table).await?;
-        let name = catalog.full_name(&table);
-        let held = Arc::new(Expiring::holding(found.access, found.life));
-        let entry = CatalogEntry { metadata_file: found.location.clone(), metadata: found.metadata.map(Into::into) };
-        let entry = catalog.records_metadata_files().then_some(entry);
-        let credentials = Credentials::FromCatalog { catalog, table, held, entry };
-        Ok(Source { name: Some(name), location: found.location, credentials })
-    }
+        Source::in_catalog(self.open(&catalog).await?, TableName::new(parts).context(|| table)?).await
+}
 
-    /// The tables in a catalog, a namespace or a warehouse folder, at any depth, sorted, as [`Self::find`] takes them.
+/// The tables in a catalog, a namespace or a warehouse folder, at any depth, sorted, as [`Self::find`] takes them.
     pub async fn tables(&self, within: &str, base: &str) -> Result<Listed<String>> {
         match self.target(within, Some(base))? {
             Target::Catalog(catalog, namespace) => self.tables_in(&catalog, &namespace).await?.unless_all_refused(),
@@ -136,7 +133,7 @@ impl Catalogs {
         Ok(catalog.list(namespace).await?.named(|table| catalog.full_name(table)))
     }
 
-    /// Enters a metadata file in a REST or SQL catalog under a new name. This is the only write to any catalog.
+    /// Enters a metadata file in a REST or SQL catalog under a new name.
     /// A name that has this file already is left alone; one that has another fails with [`ErrorKind::Exists`].
     pub async fn register(&self, name: &str, metadata_file: &str) -> Result<()> {
         let (catalog, table) = self.named(name)?;
@@ -196,7 +193,7 @@ impl Catalogs {
         }
         // Unlocked, so that a catalog that is down holds up no other.
         let properties = self.config.catalog(name).context(|| self.no_catalog(name))?;
-        let opening = Box::pin(Catalog::open(name, properties, self.access_of(name)?));
+        let opening = Box::pin(Catalog::open(name, properties, self.config.clone()));
         let catalog = Arc::new(opening.await.context(|| format!("catalog `{name}`"))?);
         self.opened.lock().insert(name.to_owned(), catalog.clone());
         Ok(catalog)
@@ -204,6 +201,16 @@ impl Catalogs {
 }
 
 impl Source {
+    async fn in_catalog(catalog: Arc<Catalog>, table: TableName) -> Result<Self> {
+        let found = catalog.load(&table).await?;
+        let (name, home) = (catalog.full_name(&table), Some((catalog.clone(), table.clone())));
+        let held = Arc::new(Expiring::holding(found.access, found.life));
+        let entry = CatalogEntry { metadata_file: found.location.clone(), metadata: found.metadata.map(Into::into) };
+        let entry = catalog.records_metadata_files().then_some(entry);
+        let credentials = Credentials::FromCatalog { catalog, table, held, entry };
+        Ok(Self { name: Some(name), location: found.location, credentials, home })
+    }
+
     /// The catalog, the levels of the namespace, and the table.
     pub fn name_parts(&self) -> Option<Vec<String>> {
         name::split(self.name.as_ref()?)

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant, SystemTime};
 use chrono::DateTime;
 use http::{HeaderMap, StatusCode};
 use icegauge_common::{Context, Error, ErrorKind, Result};
-use object_store::client::{HttpClient, HttpRequest};
+use object_store::client::HttpClient;
+pub use object_store::client::HttpRequest;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -83,7 +84,8 @@ impl Client {
         }
     }
 
-    async fn send_once(&self, request: &HttpRequest) -> Result<Answer> {
+    /// For a request that must not arrive twice.
+    pub async fn send_once(&self, request: &HttpRequest) -> Result<Answer> {
         let host = request.uri().host().unwrap_or_default().to_owned();
         let exchange = async {
             let (head, body) = self.http.execute(request.clone()).await.map_err(Error::caused_by)?.into_parts();

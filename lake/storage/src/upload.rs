@@ -21,7 +21,8 @@ pub struct Upload {
 
 impl File {
     pub fn upload(self) -> Upload {
-        let writer = BufWriter::with_capacity(Arc::clone(&self.store), self.path.clone(), PART_BYTES).with_max_concurrency(2);
+        let writer =
+            BufWriter::with_capacity(Arc::clone(&self.store), self.path.clone(), PART_BYTES).with_max_concurrency(2);
         Upload { file: self, writer: Some(writer), size: 0 }
     }
 }

@@ -54,7 +54,9 @@ impl Committer {
         self.attempts += 1;
         let pause = FIRST_PAUSE.saturating_mul(1 << self.attempts.min(10)).min(LONGEST_PAUSE);
         tokio::time::sleep(pause.mul_f64(fastrand::f64())).await;
-        let unknown = |cause: &Error| Error::new(format!("it is not known whether the commit was made, so look before you repeat it: {cause}"));
+        let unknown = |cause: &Error| {
+            Error::new(format!("it is not known whether the commit was made, so look before you repeat it: {cause}"))
+        };
         let now = match target.reload().await {
             Ok(now) => Some(now),
             Err(absent) if absent.is_not_found() && !target.is_born => None,
@@ -67,8 +69,14 @@ impl Committer {
         self.abandon(draft).await;
         let has_moved = now.as_ref().is_some_and(|now| now.table.metadata_file != target.table.metadata_file);
         match now {
-            Some(_) if !target.is_born => Err(Error::of_kind(ErrorKind::Exists, format!("{} exists already", target.name()))),
-            Some(now) if self.doubts < MOST_DOUBTS && self.started.elapsed() < PATIENCE && (has_moved || may_pass(&error)) => {
+            Some(_) if !target.is_born => {
+                Err(Error::of_kind(ErrorKind::Exists, format!("{} exists already", target.name())))
+            }
+            Some(now)
+                if self.doubts < MOST_DOUBTS
+                    && self.started.elapsed() < PATIENCE
+                    && (has_moved || may_pass(&error)) =>
+            {
                 tracing::debug!(%error, "a commit will be tried again");
                 Ok(Outcome::Again(Box::new(now)))
             }
@@ -106,7 +114,13 @@ fn may_pass(error: &Error) -> bool {
 
 /// Whether the table shows the draft's updates. A snapshot's manifest list, whose name is the attempt's own, is proof enough.
 fn is_in(draft: &Draft, now: &TableMetadata) -> bool {
-    let added = |update: &TableUpdate| if let TableUpdate::AddSnapshot { snapshot } = update { Some(snapshot.manifest_list().to_owned()) } else { None };
+    let added = |update: &TableUpdate| {
+        if let TableUpdate::AddSnapshot { snapshot } = update {
+            Some(snapshot.manifest_list().to_owned())
+        } else {
+            None
+        }
+    };
     if let Some(list) = draft.updates.iter().find_map(added) {
         return now.snapshots().any(|snapshot| snapshot.manifest_list() == list);
     }
@@ -114,13 +128,22 @@ fn is_in(draft: &Draft, now: &TableMetadata) -> bool {
     let shows = |update: &TableUpdate| match update {
         TableUpdate::SetSnapshotRef { ref_name, reference } => {
             let parent = |child: &&iceberg::spec::SnapshotRef| now.snapshot_by_id(child.parent_snapshot_id()?);
-            let mut ancestry = std::iter::successors(now.snapshot_for_ref(ref_name), parent).take(now.snapshots().len());
+            let mut ancestry =
+                std::iter::successors(now.snapshot_for_ref(ref_name), parent).take(now.snapshots().len());
             ancestry.any(|snapshot| snapshot.snapshot_id() == reference.snapshot_id)
         }
-        TableUpdate::SetProperties { updates } => updates.iter().all(|(key, value)| now.properties().get(key) == Some(value)),
+        TableUpdate::SetProperties { updates } => {
+            updates.iter().all(|(key, value)| now.properties().get(key) == Some(value))
+        }
         TableUpdate::RemoveProperties { removals } => removals.iter().all(|key| !now.properties().contains_key(key)),
-        TableUpdate::SetCurrentSchema { .. } => now.schemas_iter().any(|schema| schema == drafted.current_schema()) && now.current_schema_id() >= drafted.current_schema_id() && now.current_schema_id() != draft.target.metadata.current_schema_id(),
-        TableUpdate::SetDefaultSpec { .. } => now.default_partition_spec().is_compatible_with(drafted.default_partition_spec()),
+        TableUpdate::SetCurrentSchema { .. } => {
+            now.schemas_iter().any(|schema| schema == drafted.current_schema())
+                && now.current_schema_id() >= drafted.current_schema_id()
+                && now.current_schema_id() != draft.target.metadata.current_schema_id()
+        }
+        TableUpdate::SetDefaultSpec { .. } => {
+            now.default_partition_spec().is_compatible_with(drafted.default_partition_spec())
+        }
         TableUpdate::UpgradeFormatVersion { format_version } => now.format_version() >= *format_version,
         _ => true,
     };
@@ -140,7 +163,9 @@ async fn send(draft: &mut Draft<'_>) -> Result<()> {
     let mut metadata = json_of(&builder.build().map_err(from_iceberg)?.metadata)?;
     keep_time_ascending(&mut metadata, target.metadata.last_updated_ms());
 
-    let is_gzipped = metadata["properties"]["write.metadata.compression-codec"].as_str().is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
+    let is_gzipped = metadata["properties"]["write.metadata.compression-codec"]
+        .as_str()
+        .is_some_and(|codec| codec.eq_ignore_ascii_case("gzip"));
     let ending = if is_gzipped { "gz.metadata.json" } else { "metadata.json" };
     let mut bytes = serde_json::to_vec(&metadata)?;
     if is_gzipped {
@@ -176,11 +201,17 @@ async fn in_folder(target: &Target, version: u64, ending: &str, bytes: Vec<u8>) 
     let file = async |name: &str| target.storage.file(&location::join(folder, name)).await;
     // A writer that deletes old versions could have made room for this one again.
     let listing = target.storage.list(folder).await?;
-    if listing.files.iter().any(|file| icegauge_table::locate::is_metadata_name(&file.name) && version_of(&file.name) >= Some(version)) {
+    if listing
+        .files
+        .iter()
+        .any(|file| icegauge_table::locate::is_metadata_name(&file.name) && version_of(&file.name) >= Some(version))
+    {
         return Err(Error::of_kind(ErrorKind::Exists, "another writer has committed"));
     }
     let created = file(&format!("v{version}.{ending}")).await?.create(bytes.into()).await;
-    created.map_err(|error| if error.kind == ErrorKind::Unsupported { error.within("a table in this store needs a catalog") } else { error })?;
+    created.map_err(|error| {
+        if error.kind == ErrorKind::Unsupported { error.within("a table in this store needs a catalog") } else { error }
+    })?;
     if let Err(error) = async { file(HINT_NAMES[0]).await?.write(version.to_string().into()).await }.await {
         tracing::warn!(%error, "the commit was made, but the version hint was not written");
     }

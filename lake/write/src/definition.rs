@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use iceberg::TableRequirement;
 use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadataBuilder, UnboundPartitionSpec};
-use icegauge_catalog::{Catalogs, Keeper, Source};
-use icegauge_common::definition::{Alteration, Definition, NewColumn, PartitionTerm};
+use icegauge_catalog::{Catalogs, Keeper, NewTable, Source};
+use icegauge_common::definition::{Alteration, CONNECTION, Definition, NewColumn, PartitionTerm};
 use icegauge_common::schema::{Column, ColumnName, Field, FieldId, Schema as OurSchema, Type};
 use icegauge_common::{Context, Error, ErrorKind, Result, location};
 use icegauge_storage::{Access, Storage};
@@ -21,7 +21,14 @@ const FIRST_PARTITION_ID: i64 = 1000;
 
 /// A table that its first commit will make. `admit` is asked before anything is written. A name that is taken is an
 /// error of the kind [`ErrorKind::Exists`].
-pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &Definition, writable: Option<Vec<String>>, admit: impl Fn(&Source) -> Result<()>) -> Result<Target> {
+pub async fn create(
+    catalogs: &Catalogs,
+    name: &str,
+    base: &str,
+    definition: &Definition,
+    writable: Option<Vec<String>>,
+    admit: &(dyn Fn(&Source) -> Result<()> + Sync),
+) -> Result<Target> {
     let mut last_id = 0;
     let mut fields = Vec::new();
     for column in &definition.columns {
@@ -32,13 +39,20 @@ pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &De
     ours.fields.first().context(|| "a table needs a column")?;
     let key = definition.primary_key.iter().map(|name| Ok(find(&ours, std::slice::from_ref(name))?.field().id));
     schema["identifier-field-ids"] = key.collect::<Result<Vec<FieldId>>>()?.into();
-    let partition = definition.partitioning.iter().zip(FIRST_PARTITION_ID..).map(|(term, id)| partition_field(&ours, term, Some(id)));
+    let partition = definition
+        .partitioning
+        .iter()
+        .zip(FIRST_PARTITION_ID..)
+        .map(|(term, id)| partition_field(&ours, term, Some(id)));
     let spec = json!({"spec-id": 0, "fields": partition.collect::<Result<Vec<_>>>()?});
     let mut sort = Vec::new();
     for part in &definition.sort {
-        let (direction, nulls) = (if part.descending { "desc" } else { "asc" }, if part.nulls_first { "nulls-first" } else { "nulls-last" });
+        let (direction, nulls) =
+            (if part.descending { "desc" } else { "asc" }, if part.nulls_first { "nulls-first" } else { "nulls-last" });
         let source = find(&ours, &part.term.column)?.field().id;
-        sort.push(json!({"source-id": source, "transform": part.term.transform, "direction": direction, "null-order": nulls}));
+        sort.push(
+            json!({"source-id": source, "transform": part.term.transform, "direction": direction, "null-order": nulls}),
+        );
     }
     let order = json!({"order-id": i32::from(!sort.is_empty()), "fields": sort});
     let mut properties: HashMap<String, String> = definition.properties.clone().into_iter().collect();
@@ -47,7 +61,8 @@ pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &De
     let first_version = |location: &str| {
         let schema: Schema = serde_json::from_value(schema.clone()).context(|| "its columns")?;
         schema.check_format_compatibility(version).map_err(from_iceberg)?;
-        let (spec, order): (UnboundPartitionSpec, SortOrder) = (serde_json::from_value(spec.clone())?, serde_json::from_value(order.clone())?);
+        let (spec, order): (UnboundPartitionSpec, SortOrder) =
+            (serde_json::from_value(spec.clone())?, serde_json::from_value(order.clone())?);
         let builder = TableMetadataBuilder::new(schema, spec, order, location.to_owned(), version, properties.clone());
         json_of(&builder.and_then(TableMetadataBuilder::build).map_err(from_iceberg)?.metadata)
     };
@@ -57,7 +72,8 @@ pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &De
     let mut asked = properties.clone();
     asked.insert(FORMAT_VERSION.into(), (version as u8).to_string());
     let request = json!({"schema": schema, "partition-spec": spec, "write-order": order, "properties": asked});
-    let new = catalogs.reserve(name, base, definition.location.as_deref(), request, &admit).await?;
+    let (location, connection) = (definition.location.as_deref(), properties.get(CONNECTION).map(String::as_str));
+let new = catalogs.reserve(NewTable { name, base, location, connection, request }, admit).await?;
     let access = Access { allowed: writable, ..new.source.access().await? };
     let storage = Storage::new(access.clone());
     if new.is_born {
@@ -66,7 +82,9 @@ pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &De
     let json = new.staged.map_or_else(|| first_version(&new.folder), Ok)?;
     let folder = location::join(new.folder.trim_end_matches('/'), "metadata");
     storage.file(&folder).await?;
-    if new.source.keeper() == Keeper::Folder && storage.list(&folder).await?.files.iter().any(|file| file.name.contains(".metadata.json")) {
+    if new.source.keeper() == Keeper::Folder
+        && storage.list(&folder).await?.files.iter().any(|file| file.name.contains(".metadata.json"))
+    {
         return Err(Error::of_kind(ErrorKind::Exists, format!("{} holds a table already", new.folder)));
     }
     let current = Current { location: location::join(&folder, "unwritten.metadata.json"), json, is_at_home: true };
@@ -78,7 +96,9 @@ pub async fn create(catalogs: &Catalogs, name: &str, base: &str, definition: &De
 impl Draft<'_> {
     pub fn alter(&mut self, alteration: &Alteration) -> Result<()> {
         match alteration {
-            Alteration::AddColumns { .. } | Alteration::DropColumns { .. } | Alteration::RenameColumn { .. } => self.alter_schema(alteration),
+            Alteration::AddColumns { .. } | Alteration::DropColumns { .. } | Alteration::RenameColumn { .. } => {
+                self.alter_schema(alteration)
+            }
             Alteration::AddPartitionField(term) => self.alter_spec(term, true),
             Alteration::DropPartitionField(term) => self.alter_spec(term, false),
             Alteration::SetProperties(properties) => self.set_properties(properties.clone()),
@@ -106,10 +126,14 @@ impl Draft<'_> {
                 for column in columns {
                     let path = [&column.parent[..], std::slice::from_ref(&column.field.name)].concat();
                     if column.field.required {
-                        return Err(Error::new(format!("`{}` cannot be NOT NULL, since earlier rows have no value for it", column.field.name)));
+                        return Err(Error::new(format!(
+                            "`{}` cannot be NOT NULL, since earlier rows have no value for it",
+                            column.field.name
+                        )));
                     }
                     if !(*if_absent && find(&ours, &path).is_ok()) {
-                        let parent = if column.parent.is_empty() { Vec::new() } else { find(&ours, &column.parent)?.ids() };
+                        let parent =
+                            if column.parent.is_empty() { Vec::new() } else { find(&ours, &column.parent)?.ids() };
                         add_column(members(&mut schema, &parent)?, column, &mut last_id)?;
                     }
                 }
@@ -121,14 +145,19 @@ impl Draft<'_> {
                     let (ids, id) = (column.ids(), column.field().id);
                     let siblings = members(&mut schema, &ids[..ids.len() - 1])?;
                     siblings.retain(|field| field["id"] != id);
-                    siblings.first().context(|| format!("`{}` is the last column, and cannot be dropped", column.name()))?;
+                    siblings
+                        .first()
+                        .context(|| format!("`{}` is the last column, and cannot be dropped", column.name()))?;
                 }
             }
             Alteration::RenameColumn { path, name } => {
                 let ids = find(&ours, path)?.ids();
                 let siblings = members(&mut schema, &ids[..ids.len() - 1])?;
                 require_free(siblings.iter().filter(|field| field["id"] != ids[ids.len() - 1]), name)?;
-                siblings.iter_mut().filter(|field| field["id"] == ids[ids.len() - 1]).for_each(|field| field["name"] = name.as_str().into());
+                siblings
+                    .iter_mut()
+                    .filter(|field| field["id"] == ids[ids.len() - 1])
+                    .for_each(|field| field["name"] = name.as_str().into());
             }
             _ => {}
         }
@@ -142,49 +171,76 @@ impl Draft<'_> {
         let ids: Vec<FieldId> = column.clone().with_descendants().iter().map(|column| column.field().id).collect();
         let metadata = &self.metadata;
         let uses = [
-            ("partitioned", metadata.default_partition_spec().fields().iter().any(|field| ids.contains(&field.source_id))),
-            ("or was partitioned", metadata.partition_specs_iter().flat_map(|spec| spec.fields()).any(|field| ids.contains(&field.source_id))),
+            (
+                "partitioned",
+                metadata.default_partition_spec().fields().iter().any(|field| ids.contains(&field.source_id)),
+            ),
+            (
+                "or was partitioned",
+                metadata
+                    .partition_specs_iter()
+                    .flat_map(|spec| spec.fields())
+                    .any(|field| ids.contains(&field.source_id)),
+            ),
             ("sorted", metadata.default_sort_order().fields.iter().any(|field| ids.contains(&field.source_id))),
             ("identified", metadata.current_schema().identifier_field_ids().any(|id| ids.contains(&id))),
         ];
         let used = uses.into_iter().find(|(_, is_used)| *is_used);
-        used.map_or(Ok(()), |(how, _)| Err(Error::new(format!("`{}` cannot be dropped, since the table is {how} by it", column.name()))))
+        used.map_or(Ok(()), |(how, _)| {
+            Err(Error::new(format!("`{}` cannot be dropped, since the table is {how} by it", column.name())))
+        })
     }
 
     fn alter_spec(&mut self, term: &PartitionTerm, is_added: bool) -> Result<()> {
         let before = &self.target.metadata;
         self.require(TableRequirement::CurrentSchemaIdMatch { current_schema_id: before.current_schema_id() });
         self.require(TableRequirement::DefaultSpecIdMatch { default_spec_id: before.default_partition_spec_id() });
-        self.require(TableRequirement::LastAssignedPartitionIdMatch { last_assigned_partition_id: before.last_partition_id() });
-        let (metadata, schema) = (&self.metadata, parse_schema(&serde_json::to_value(self.metadata.current_schema())?)?);
-        let mut fields: Vec<Json> = serde_json::from_value(serde_json::to_value(metadata.default_partition_spec().fields())?)?;
+        self.require(TableRequirement::LastAssignedPartitionIdMatch {
+            last_assigned_partition_id: before.last_partition_id(),
+        });
+        let (metadata, schema) =
+            (&self.metadata, parse_schema(&serde_json::to_value(self.metadata.current_schema())?)?);
+        let mut fields: Vec<Json> =
+            serde_json::from_value(serde_json::to_value(metadata.default_partition_spec().fields())?)?;
         let named = partition_field(&schema, term, None);
-        let is_like = |field: &Json| named.as_ref().is_ok_and(|named| ["source-id", "transform"].iter().all(|key| field[key] == named[key]));
+        let is_like = |field: &Json| {
+            named.as_ref().is_ok_and(|named| ["source-id", "transform"].iter().all(|key| field[key] == named[key]))
+        };
         let is_v1 = metadata.format_version() == FormatVersion::V1;
         if is_added {
             let mut new = named.clone()?;
             if fields.iter().any(is_like) {
                 return Err(Error::new("the table is partitioned by that already"));
             }
-            let all: Vec<Json> = metadata.partition_specs_iter().flat_map(|spec| spec.fields()).map(serde_json::to_value).collect::<Result<_, _>>()?;
+            let all: Vec<Json> = metadata
+                .partition_specs_iter()
+                .flat_map(|spec| spec.fields())
+                .map(serde_json::to_value)
+                .collect::<Result<_, _>>()?;
             // A field that comes back keeps its id and its name, since readers merge all specs into one type.
             match all.iter().find(|field| is_like(field)).filter(|_| !is_v1) {
                 Some(earlier) => new = earlier.clone(),
                 None => {
                     new["field-id"] = (metadata.last_partition_id() + 1).into();
                     if all.iter().any(|field| field["name"] == new["name"]) && new["transform"] != "identity" {
-                        new["name"] = format!("{}_{}", new["name"].as_str().unwrap_or_default(), new["field-id"]).into();
+                        new["name"] =
+                            format!("{}_{}", new["name"].as_str().unwrap_or_default(), new["field-id"]).into();
                     }
                 }
             }
             fields.push(new);
         } else {
-            let has_name = |field: &Json| field["transform"] != "void" && term.transform == "identity" && [field["name"].as_str().unwrap_or_default()] == term.column[..];
+            let has_name = |field: &Json| {
+                field["transform"] != "void"
+                    && term.transform == "identity"
+                    && [field["name"].as_str().unwrap_or_default()] == term.column[..]
+            };
             let at = fields.iter().position(is_like).or_else(|| fields.iter().position(has_name));
             let at = at.context(|| "the table has no such partition field")?;
             if is_v1 {
                 // Version 1 knows a field by its position.
-                fields[at]["name"] = format!("{}_{}", fields[at]["name"].as_str().unwrap_or_default(), fields[at]["field-id"]).into();
+                fields[at]["name"] =
+                    format!("{}_{}", fields[at]["name"].as_str().unwrap_or_default(), fields[at]["field-id"]).into();
                 fields[at]["transform"] = "void".into();
             } else {
                 fields.remove(at);
@@ -225,7 +281,12 @@ fn members<'a>(schema: &'a mut Json, path: &[FieldId]) -> Result<&'a mut Vec<Jso
         let part = ["element", "key", "value"].into_iter().find(|part| ty[format!("{part}-id")] == *id);
         ty = match part {
             Some(part) => &mut ty[part],
-            None => &mut ty["fields"].as_array_mut().into_iter().flatten().find(|field| field["id"] == *id).context(|| "a field is gone")?["type"],
+            None => &mut ty["fields"]
+                .as_array_mut()
+                .into_iter()
+                .flatten()
+                .find(|field| field["id"] == *id)
+                .context(|| "a field is gone")?["type"],
         };
     }
     ty.get_mut("fields").and_then(Json::as_array_mut).context(|| "only a struct has columns")
@@ -233,7 +294,8 @@ fn members<'a>(schema: &'a mut Json, path: &[FieldId]) -> Result<&'a mut Vec<Jso
 
 /// Names that differ only in case would be one to most engines.
 fn require_free<'a>(mut siblings: impl Iterator<Item = &'a Json>, name: &str) -> Result<()> {
-    let is_taken = siblings.any(|field| field["name"].as_str().is_some_and(|known| known.to_lowercase() == name.to_lowercase()));
+    let is_taken =
+        siblings.any(|field| field["name"].as_str().is_some_and(|known| known.to_lowercase() == name.to_lowercase()));
     (!is_taken).then_some(()).context(|| format!("there is a column `{name}` already"))
 }
 
@@ -253,7 +315,9 @@ fn field_json(field: &Field, last_id: &mut FieldId) -> Result<Json> {
         add_column(&mut children, &child.clone().into(), last_id)?;
     }
     let ty = match (&field.ty, &children[..]) {
-        (Type::List(_), [item]) => json!({"type": "list", "element-id": item["id"], "element": item["type"], "element-required": item["required"]}),
+        (Type::List(_), [item]) => {
+            json!({"type": "list", "element-id": item["id"], "element": item["type"], "element-required": item["required"]})
+        }
         (Type::Map(_), [key, value]) => json!({
             "type": "map", "key-id": key["id"], "key": key["type"],
             "value-id": value["id"], "value": value["type"], "value-required": value["required"],

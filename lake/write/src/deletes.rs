@@ -32,17 +32,28 @@ const ROWS_IN_A_ROW_GROUP: usize = 1 << 17;
 pub type Partitions = BTreeMap<PartitionId, (i32, Vec<Value>)>;
 
 /// The slice must have all the splits of each of its files, since a file can have only one vector.
-pub async fn write(rows: &Arc<Rows>, layout: &Layout, partitions: &Partitions, storage: &Storage) -> Result<Vec<NewFile>> {
+pub async fn write(
+    rows: &Arc<Rows>,
+    layout: &Layout,
+    partitions: &Partitions,
+    storage: &Storage,
+) -> Result<Vec<NewFile>> {
     let mut files = Vec::new();
     let mut blobs = Vec::new();
     for (path, (file, positions)) in live_positions(rows).await? {
-        let (spec_id, partition) = partitions.get(&file.partition).cloned().context(|| "a file's partition is not known")?;
+        let (spec_id, partition) =
+            partitions.get(&file.partition).cloned().context(|| "a file's partition is not known")?;
         let deleted = Deleted { data_file: path, rows: positions.len(), vector: None, replaces: Vec::new() };
         let (written, deleted) = if layout.format_version >= 3 {
             let all = positions | Deletes::load(rows, &DataFile { choice: None, ..file.clone() }).await?.positions();
-            let earlier = |file: &DeleteFile| (file.path.clone(), if let DeleteKind::Vector(range) = &file.kind { Some(range.start) } else { None });
+            let earlier = |file: &DeleteFile| {
+                (file.path.clone(), if let DeleteKind::Vector(range) = &file.kind { Some(range.start) } else { None })
+            };
             blobs.push(vector::encode(&all)?);
-            (NewFile { records: all.len(), ..NewFile::default() }, Deleted { replaces: file.own_deletes.iter().map(earlier).collect(), ..deleted })
+            (
+                NewFile { records: all.len(), ..NewFile::default() },
+                Deleted { replaces: file.own_deletes.iter().map(earlier).collect(), ..deleted },
+            )
         } else {
             (position_file(&deleted.data_file, &positions, layout, storage).await?, deleted)
         };
@@ -55,17 +66,21 @@ pub async fn write(rows: &Arc<Rows>, layout: &Layout, partitions: &Partitions, s
 }
 
 async fn live_positions(rows: &Arc<Rows>) -> Result<BTreeMap<String, (DataFile, RoaringTreemap)>> {
-    let found = Arc::new(Mutex::new((BTreeMap::new(), rows.reader.memory.reservation("the positions of the rows to delete"))));
+    let found =
+        Arc::new(Mutex::new((BTreeMap::new(), rows.reader.memory.reservation("the positions of the rows to delete"))));
     let sink = found.clone();
     let visit = move |LiveRows { row_group, live }: LiveRows| {
         let found = sink.clone();
         async move {
             let mut positions = RoaringTreemap::new();
             let runs = live.as_ref().map_or_else(|| vec![(0, row_group.rows)], |live| live.set_slices().collect());
-            runs.into_iter().for_each(|(start, end)| _ = positions.insert_range(row_group.first + start as u64..row_group.first + end as u64));
+            runs.into_iter().for_each(|(start, end)| {
+                _ = positions.insert_range(row_group.first + start as u64..row_group.first + end as u64)
+            });
             let (file, (all, held)) = (row_group.data_file(), &mut *found.lock().await);
             held.try_grow(2 * positions.serialized_size() as u64)?;
-            all.entry(file.path.clone()).or_insert_with(|| (DataFile::clone(file), RoaringTreemap::new())).1 |= positions;
+            all.entry(file.path.clone()).or_insert_with(|| (DataFile::clone(file), RoaringTreemap::new())).1 |=
+                positions;
             Ok(())
         }
     };
@@ -77,7 +92,12 @@ fn new_path(layout: &Layout, ending: &str) -> String {
     location::join(&layout.folder, &format!("{}-deletes.{ending}", uuid::Uuid::new_v4()))
 }
 
-async fn position_file(data_file: &str, positions: &RoaringTreemap, layout: &Layout, storage: &Storage) -> Result<NewFile> {
+async fn position_file(
+    data_file: &str,
+    positions: &RoaringTreemap,
+    layout: &Layout,
+    storage: &Storage,
+) -> Result<NewFile> {
     let fields = [(DELETE_PATH_ID, "file_path", Type::String), (DELETE_POSITION_ID, "pos", Type::Long)];
     let fields = fields.map(|(id, name, ty)| Field { required: true, ..Field::optional(id, name, ty) });
     let (encoder, path) = (Encoder::new(&fields, layout.parquet_properties()?)?, new_path(layout, "parquet"));
@@ -85,28 +105,46 @@ async fn position_file(data_file: &str, positions: &RoaringTreemap, layout: &Lay
     let mut rest = positions.iter().peekable();
     while rest.peek().is_some() {
         let some = rest.by_ref().take(ROWS_IN_A_ROW_GROUP).map(|position| position as i64).collect_vec();
-        let columns: Vec<ArrayRef> = vec![Arc::new(StringArray::new_repeated(data_file, some.len())), Arc::new(Int64Array::from(some))];
+        let columns: Vec<ArrayRef> =
+            vec![Arc::new(StringArray::new_repeated(data_file, some.len())), Arc::new(Int64Array::from(some))];
         file.append(encoder.encode(&[RecordBatch::try_new(encoder.schema.clone(), columns)?])?).await?;
     }
     // By equal bounds of the path, older readers know that it deletes from one file.
     let bound = Some(data_file.as_bytes().to_vec());
     let paths = ColumnMetrics { id: DELETE_PATH_ID, lower: bound.clone(), upper: bound, ..ColumnMetrics::default() };
-    Ok(NewFile { path, size: file.close().await?.size, records: positions.len(), columns: vec![paths], ..NewFile::default() })
+    Ok(NewFile {
+        path,
+        size: file.close().await?.size,
+        records: positions.len(),
+        columns: vec![paths],
+        ..NewFile::default()
+    })
 }
 
 /// Writes a blob for each of the files, and tells them where it lies.
 async fn puffin_file(files: &mut [NewFile], blobs: Vec<Vec<u8>>, layout: &Layout, storage: &Storage) -> Result<()> {
     let (path, mut offset) = (new_path(layout, "puffin"), PUFFIN_HEADER_BYTES);
     let output = FileIO::new_with_memory().new_output("memory://vectors").map_err(from_iceberg)?;
-    let created_by = HashMap::from([("created-by".to_owned(), concat!("icegauge ", env!("CARGO_PKG_VERSION")).to_owned())]);
+    let created_by =
+        HashMap::from([("created-by".to_owned(), concat!("icegauge ", env!("CARGO_PKG_VERSION")).to_owned())]);
     let mut writer = PuffinWriter::new(&output, created_by, false).await.map_err(from_iceberg)?;
     for (file, data) in files.iter_mut().zip(blobs) {
         let deleted = file.deleted.as_mut().context(|| "a vector deletes nothing")?;
         deleted.vector = Some(offset..offset + data.len() as u64);
         offset += data.len() as u64;
-        let properties = [("referenced-data-file".to_owned(), deleted.data_file.clone()), ("cardinality".to_owned(), file.records.to_string())];
-        let blob = Blob::builder().r#type(DELETION_VECTOR_V1.to_owned()).fields(vec![ROW_POSITION_ID]).snapshot_id(-1).sequence_number(-1);
-        writer.add(blob.data(data).properties(properties.into()).build(), CompressionCodec::None).await.map_err(from_iceberg)?;
+        let properties = [
+            ("referenced-data-file".to_owned(), deleted.data_file.clone()),
+            ("cardinality".to_owned(), file.records.to_string()),
+        ];
+        let blob = Blob::builder()
+            .r#type(DELETION_VECTOR_V1.to_owned())
+            .fields(vec![ROW_POSITION_ID])
+            .snapshot_id(-1)
+            .sequence_number(-1);
+        writer
+            .add(blob.data(data).properties(properties.into()).build(), CompressionCodec::None)
+            .await
+            .map_err(from_iceberg)?;
     }
     writer.close().await.map_err(from_iceberg)?;
     let bytes = output.to_input_file().read().await.map_err(from_iceberg)?;

@@ -49,18 +49,37 @@ struct Figures(BTreeMap<&'static str, (u64, u64)>);
 
 impl<'a> Draft<'a> {
     pub fn new(target: &'a Target) -> Self {
-        let requirement = if target.is_born { TableRequirement::UuidMatch { uuid: target.metadata.uuid() } } else { TableRequirement::NotExist };
-        Self { target, metadata: target.metadata.clone(), updates: Vec::new(), requirements: vec![requirement], own_files: Vec::new() }
+        let requirement = if target.is_born {
+            TableRequirement::UuidMatch { uuid: target.metadata.uuid() }
+        } else {
+            TableRequirement::NotExist
+        };
+        Self {
+            target,
+            metadata: target.metadata.clone(),
+            updates: Vec::new(),
+            requirements: vec![requirement],
+            own_files: Vec::new(),
+        }
     }
 
     /// For reading. Its metadata is in no file.
     pub fn table(&self) -> Result<Table> {
-        let current = Current { location: self.target.table.metadata_file.clone(), json: json_of(&self.metadata)?, is_at_home: true };
+        let current = Current {
+            location: self.target.table.metadata_file.clone(),
+            json: json_of(&self.metadata)?,
+            is_at_home: true,
+        };
         Table::from_current(&current, &[])
     }
 
-    pub(crate) fn update(&mut self, change: impl FnOnce(TableMetadataBuilder) -> iceberg::Result<TableMetadataBuilder>) -> Result<()> {
-        let built = change(self.metadata.clone().into_builder(None)).and_then(TableMetadataBuilder::build).map_err(from_iceberg)?;
+    pub(crate) fn update(
+        &mut self,
+        change: impl FnOnce(TableMetadataBuilder) -> iceberg::Result<TableMetadataBuilder>,
+    ) -> Result<()> {
+        let built = change(self.metadata.clone().into_builder(None))
+            .and_then(TableMetadataBuilder::build)
+            .map_err(from_iceberg)?;
         self.metadata = built.metadata;
         self.updates.extend(built.changes);
         Ok(())
@@ -98,16 +117,23 @@ impl<'a> Draft<'a> {
         if let Some((head, commits)) = &change.replayed {
             let is_replayed = |entry: &ManifestEntry| entry.snapshot_id.is_some_and(|id| commits.contains(&id));
             let mut manifests = self.manifests_of(&table, Some(*head)).await?;
-            manifests.retain(|file| !file.holds_deletes && file.added_snapshot_id.is_none_or(|id| commits.contains(&id)));
+            manifests
+                .retain(|file| !file.holds_deletes && file.added_snapshot_id.is_none_or(|id| commits.contains(&id)));
             let fate = |entry: &ManifestEntry| if is_replayed(entry) { Fate::Added } else { Fate::LeftOut };
-            listed.extend(self.carried(&table, manifests, id, fate, &mut figures).await?.into_iter().filter_map(|(_, new)| new));
+            listed.extend(
+                self.carried(&table, manifests, id, fate, &mut figures).await?.into_iter().filter_map(|(_, new)| new),
+            );
         }
         let mut earlier = self.manifests_of(&table, parent).await?;
         earlier.retain(|file| file.live_files() != Some(0));
-        let replaced: HashSet<_> = change.files.iter().flat_map(|file| &file.deleted).flat_map(|deleted| &deleted.replaces).cloned().collect();
+        let replaced: HashSet<_> =
+            change.files.iter().flat_map(|file| &file.deleted).flat_map(|deleted| &deleted.replaces).cloned().collect();
         let holders = earlier.iter().filter(|file| file.holds_deletes && !replaced.is_empty()).cloned().collect();
-        let fate = |entry: &ManifestEntry| if replaced.contains(&(entry.path.clone(), entry.content_offset)) { Fate::Removed } else { Fate::Kept };
-        let mut rewritten: HashMap<String, _> = self.carried(&table, holders, id, fate, &mut figures).await?.into_iter().collect();
+        let fate = |entry: &ManifestEntry| {
+            if replaced.contains(&(entry.path.clone(), entry.content_offset)) { Fate::Removed } else { Fate::Kept }
+        };
+        let mut rewritten: HashMap<String, _> =
+            self.carried(&table, holders, id, fate, &mut figures).await?.into_iter().collect();
         for file in &earlier {
             listed.push(rewritten.remove(&file.path).flatten().map_or_else(|| manifests::listed(file), Ok)?);
         }
@@ -120,8 +146,12 @@ impl<'a> Draft<'a> {
             (false, true) => Operation::Delete,
             (true, true) => Operation::Overwrite,
         };
-        let mut summary = figures.summary(parent.and_then(|id| table.metadata.snapshot(id)).map(|parent| &parent.summary));
-        summary.extend([("engine-name", "icegauge"), ("engine-version", env!("CARGO_PKG_VERSION"))].map(|(key, value)| (key.into(), value.into())));
+        let mut summary =
+            figures.summary(parent.and_then(|id| table.metadata.snapshot(id)).map(|parent| &parent.summary));
+        summary.extend(
+            [("engine-name", "icegauge"), ("engine-version", env!("CARGO_PKG_VERSION"))]
+                .map(|(key, value)| (key.into(), value.into())),
+        );
         summary.extend(change.summary.clone());
         let snapshot = spec::Snapshot::builder()
             .with_snapshot_id(id)
@@ -144,7 +174,9 @@ impl<'a> Draft<'a> {
         let snapshot = table.metadata.snapshot(id).context(|| format!("the snapshot {id} has expired"))?;
         let manifests = table.manifests(&self.target.storage, snapshot).await?;
         match snapshot.short_list(&manifests) {
-            Some(path) => Err(Error::new(format!("{path} lists fewer files than its snapshot says, and a commit on it would lose the rest for good"))),
+            Some(path) => Err(Error::new(format!(
+                "{path} lists fewer files than its snapshot says, and a commit on it would lose the rest for good"
+            ))),
             None => Ok(manifests),
         }
     }
@@ -152,7 +184,15 @@ impl<'a> Draft<'a> {
     async fn new_manifests(&mut self, id: i64, files: &[NewFile], table: &Table) -> Result<Vec<spec::ManifestFile>> {
         let mut listed = Vec::new();
         let kinds = files.iter().into_group_map_by(|file| (file.deleted.is_some(), file.spec_id));
-        for some in kinds.into_iter().sorted_by_key(|(kind, _)| *kind).map(|(_, files)| files).collect_vec().iter().flat_map(|files| files.chunks(FILES_IN_A_MANIFEST)).collect_vec() {
+        for some in kinds
+            .into_iter()
+            .sorted_by_key(|(kind, _)| *kind)
+            .map(|(_, files)| files)
+            .collect_vec()
+            .iter()
+            .flat_map(|files| files.chunks(FILES_IN_A_MANIFEST))
+            .collect_vec()
+        {
             let (bytes, entry) = manifests::write(some, id, &self.metadata, &table.metadata).await?;
             listed.push(spec::ManifestFile { manifest_path: self.write_file("", bytes).await?, ..entry });
         }
@@ -160,19 +200,33 @@ impl<'a> Draft<'a> {
     }
 
     /// For each manifest's path, the one that takes its place, if the snapshot adds or removes any of its entries.
-    async fn carried(&mut self, table: &Table, manifests: Vec<ManifestFile>, id: i64, fate: impl Fn(&ManifestEntry) -> Fate, figures: &mut Figures) -> Result<Vec<(String, Option<spec::ManifestFile>)>> {
+    async fn carried(
+        &mut self,
+        table: &Table,
+        manifests: Vec<ManifestFile>,
+        id: i64,
+        fate: impl Fn(&ManifestEntry) -> Fate,
+        figures: &mut Figures,
+    ) -> Result<Vec<(String, Option<spec::ManifestFile>)>> {
         let storage = &self.target.storage;
-        let read = |file: ManifestFile| async move { table.resolver.read(storage, &file.path).await.map(|bytes| (file, bytes)) };
+        let read = |file: ManifestFile| async move {
+            table.resolver.read(storage, &file.path).await.map(|bytes| (file, bytes))
+        };
         let (mut read, mut all) = (stream::iter(manifests).map(read).buffered(MANIFESTS_AT_ONCE).boxed(), Vec::new());
         while let Some((file, bytes)) = read.try_next().await? {
             let entries = table.parse_manifest(&bytes, &file, &Wanted::default())?.entries;
-            let entries = entries.into_iter().map(|entry| (fate(&entry), entry)).map(|(fate, entry)| (entry, fate)).collect_vec();
+            let entries =
+                entries.into_iter().map(|entry| (fate(&entry), entry)).map(|(fate, entry)| (entry, fate)).collect_vec();
             let mut new = None;
             if entries.iter().any(|(_, fate)| matches!(fate, Fate::Added | Fate::Removed)) {
                 entries.iter().for_each(|(entry, fate)| figures.add_entry(entry, *fate));
                 let (bytes, listed) = carry(&bytes, &file, &entries, id).context(|| &file.path)?;
                 let path = self.write_file("", bytes.into()).await?;
-                new = Some(manifests::listed(&ManifestFile { path, sequence_number: UNASSIGNED_SEQUENCE_NUMBER, ..listed })?);
+                new = Some(manifests::listed(&ManifestFile {
+                    path,
+                    sequence_number: UNASSIGNED_SEQUENCE_NUMBER,
+                    ..listed
+                })?);
             }
             all.push((file.path, new));
         }
@@ -190,14 +244,23 @@ impl<'a> Draft<'a> {
 
 impl Figures {
     fn add_file(&mut self, file: &NewFile) {
-        let size = file.deleted.as_ref().and_then(|deleted| deleted.vector.as_ref()).map_or(file.size, |range| range.end - range.start);
+        let size = file
+            .deleted
+            .as_ref()
+            .and_then(|deleted| deleted.vector.as_ref())
+            .map_or(file.size, |range| range.end - range.start);
         self.count(file.deleted.is_some(), file.records, size, true);
     }
 
     fn add_entry(&mut self, entry: &ManifestEntry, fate: Fate) {
         if matches!(fate, Fate::Added | Fate::Removed) {
             // Only data files are replayed, and only deletes by position replaced.
-            self.count(fate == Fate::Removed, entry.records, entry.content_size.unwrap_or(entry.size), fate == Fate::Added);
+            self.count(
+                fate == Fate::Removed,
+                entry.records,
+                entry.content_size.unwrap_or(entry.size),
+                fate == Fate::Added,
+            );
         }
     }
 
@@ -216,8 +279,14 @@ impl Figures {
             let (added, removed) = self.0.get(name).copied().unwrap_or_default();
             let before = parent.map_or(Some(0), |parent| parent.get(&format!("total-{name}"))?.parse::<u64>().ok());
             let total = before.and_then(|before| before.checked_add(added)?.checked_sub(removed));
-            let figures = [("added", Some(added).filter(|it| *it > 0)), ("removed", Some(removed).filter(|it| *it > 0)), ("total", total)];
-            summary.extend(figures.into_iter().filter_map(|(kind, figure)| Some((format!("{kind}-{name}"), figure?.to_string()))));
+            let figures = [
+                ("added", Some(added).filter(|it| *it > 0)),
+                ("removed", Some(removed).filter(|it| *it > 0)),
+                ("total", total),
+            ];
+            summary.extend(
+                figures.into_iter().filter_map(|(kind, figure)| Some((format!("{kind}-{name}"), figure?.to_string()))),
+            );
         }
         summary
     }
@@ -226,10 +295,17 @@ impl Figures {
 /// The library keeps these lists in hash maps, and some readers take their last items for the newest.
 pub(crate) fn json_of(metadata: &TableMetadata) -> Result<Json> {
     let mut json = serde_json::to_value(metadata)?;
-    let orders = [("schemas", &["schema-id"][..]), ("partition-specs", &["spec-id"]), ("sort-orders", &["order-id"]), ("snapshots", &["sequence-number", "timestamp-ms"])];
+    let orders = [
+        ("schemas", &["schema-id"][..]),
+        ("partition-specs", &["spec-id"]),
+        ("sort-orders", &["order-id"]),
+        ("snapshots", &["sequence-number", "timestamp-ms"]),
+    ];
     for (list, keys) in orders {
         let items = json.get_mut(list).and_then(Json::as_array_mut);
-        items.into_iter().for_each(|items| items.sort_by_cached_key(|item| keys.iter().map(|key| item[key].as_i64()).collect_vec()));
+        items
+            .into_iter()
+            .for_each(|items| items.sort_by_cached_key(|item| keys.iter().map(|key| item[key].as_i64()).collect_vec()));
     }
     Ok(json)
 }

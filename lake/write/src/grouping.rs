@@ -31,7 +31,9 @@ pub(crate) fn partitions(layout: &Layout, batches: &[RecordBatch]) -> Result<Vec
     let converter = RowConverter::new(parts.iter().map(|(_, part)| SortField::new(part.ty.to_arrow())).collect())?;
     let (mut found, mut indices) = (Vec::<Partition>::new(), HashMap::<Vec<u8>, usize>::new());
     for (number, batch) in batches.iter().enumerate() {
-        let values = parts.iter().map(|(_, part)| Ok(cast(&transformed(layout, batch, part.source_id, &part.transform)?, &part.ty.to_arrow())?));
+        let values = parts.iter().map(|(_, part)| {
+            Ok(cast(&transformed(layout, batch, part.source_id, &part.transform)?, &part.ty.to_arrow())?)
+        });
         let values: Vec<ArrayRef> = values.collect::<Result<_>>()?;
         let mut index = 0;
         for (row, key) in converter.convert_columns(&values)?.iter().enumerate() {
@@ -40,7 +42,10 @@ pub(crate) fn partitions(layout: &Layout, batches: &[RecordBatch]) -> Result<Vec
             }
             if index == found.len() {
                 let mut own = nulls.clone();
-                parts.iter().zip(&values).for_each(|((at, part), values)| own[*at] = Value::from_array(values, row, &part.ty));
+                parts
+                    .iter()
+                    .zip(&values)
+                    .for_each(|((at, part), values)| own[*at] = Value::from_array(values, row, &part.ty));
                 found.push(Partition { key: key.data().to_vec(), values: own, rows: Some(Vec::new()) });
             }
             found[index].rows.iter_mut().for_each(|rows| rows.push((number, row)));
@@ -69,16 +74,20 @@ pub(crate) fn sorted(layout: &Layout, batches: Vec<RecordBatch>) -> Result<Vec<R
 }
 
 fn transformed(layout: &Layout, batch: &RecordBatch, source: FieldId, transform: &str) -> Result<ArrayRef> {
-    let column = layout.schema.by_id(source).context(|| "the table is partitioned or sorted by a column that it lacks")?;
+    let column =
+        layout.schema.by_id(source).context(|| "the table is partitioned or sorted by a column that it lacks")?;
     let mut values = batch.column_by_name(&column.0[0].name).context(|| "a column was not written")?.clone();
     for member in &column.0[1..] {
-        let parent = values.as_struct_opt().context(|| "the table is partitioned or sorted by a field inside a list or a map")?;
+        let parent = values
+            .as_struct_opt()
+            .context(|| "the table is partitioned or sorted by a field inside a list or a map")?;
         let child = parent.column_by_name(&member.name).context(|| "a field was not written")?;
         values = match parent.nulls() {
             Some(valid) => nullif(child, &(!valid.inner()).into())?,
             None => child.clone(),
         };
     }
-    let function = create_transform_function(&transform.parse::<Transform>().map_err(from_iceberg)?).map_err(from_iceberg)?;
+    let function =
+        create_transform_function(&transform.parse::<Transform>().map_err(from_iceberg)?).map_err(from_iceberg)?;
     function.transform(values).map_err(from_iceberg).context(|| format!("{transform} of `{}`", column.name()))
 }

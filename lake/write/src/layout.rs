@@ -43,7 +43,8 @@ pub struct SortPart {
 
 impl Layout {
     pub(crate) fn setting<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
-        let parse = |text: &String| text.trim().parse().ok().context(|| format!("the table's `{key}` cannot be `{text}`"));
+        let parse =
+            |text: &String| text.trim().parse().ok().context(|| format!("the table's `{key}` cannot be `{text}`"));
         self.properties.get(key).map(parse).transpose()
     }
 
@@ -82,7 +83,11 @@ impl Layout {
             "zstd" => ZstdLevel::try_new(self.setting(LEVEL)?.unwrap_or(1)).map(Compression::ZSTD),
             "gzip" => GzipLevel::try_new(self.setting(LEVEL)?.unwrap_or(6)).map(Compression::GZIP),
             "brotli" => BrotliLevel::try_new(self.setting(LEVEL)?.unwrap_or(1)).map(Compression::BROTLI),
-            other => return Err(Error::new(format!("the table's `write.parquet.compression-codec`, `{other}`, is not supported"))),
+            other => {
+                return Err(Error::new(format!(
+                    "the table's `write.parquet.compression-codec`, `{other}`, is not supported"
+                )));
+            }
         };
         compression.context(|| format!("the table's `{LEVEL}`"))
     }

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use iceberg::io::FileIO;
 use iceberg::spec::{
     self, ByteBuf, DataContentType, DataFileBuilder, DataFileFormat, Datum, FieldSummary, FormatVersion, Literal,
-    ManifestContentType, ManifestListWriter, ManifestWriterBuilder, PartitionSpec, PrimitiveType, SchemaRef, TableMetadata,
-    UNASSIGNED_SEQUENCE_NUMBER,
+    ManifestContentType, ManifestListWriter, ManifestWriterBuilder, PartitionSpec, PrimitiveType, SchemaRef,
+    TableMetadata, UNASSIGNED_SEQUENCE_NUMBER,
 };
 use icegauge_common::schema::Type;
 use icegauge_common::value::Value;
@@ -22,7 +22,12 @@ use crate::{NewFile, from_iceberg};
 
 /// Gives its bytes, and its entry in a list, which lacks its path. All the files have one spec, and are all data or all
 /// deletes. Their sequence numbers are inherited, so it serves any attempt at the commit.
-pub(crate) async fn write(files: &[&NewFile], snapshot_id: i64, metadata: &TableMetadata, ours: &Metadata) -> Result<(Bytes, spec::ManifestFile)> {
+pub(crate) async fn write(
+    files: &[&NewFile],
+    snapshot_id: i64,
+    metadata: &TableMetadata,
+    ours: &Metadata,
+) -> Result<(Bytes, spec::ManifestFile)> {
     let (spec_id, are_deletes) = (files[0].spec_id, files[0].deleted.is_some());
     let (spec, schema) = bound_spec(metadata, spec_id)?;
     let types = spec.partition_type(&schema).map_err(from_iceberg)?;
@@ -38,13 +43,22 @@ pub(crate) async fn write(files: &[&NewFile], snapshot_id: i64, metadata: &Table
         (FormatVersion::V3, true) => builder.build_v3_deletes(),
     };
     for file in files {
-        let partition = file.partition.iter().zip(types.fields()).map(|(value, field)| literal(value, &field.field_type));
-        writer.add_file(data_file(file, partition.collect::<Result<_>>()?, metadata)?, UNASSIGNED_SEQUENCE_NUMBER).map_err(from_iceberg)?;
+        let partition =
+            file.partition.iter().zip(types.fields()).map(|(value, field)| literal(value, &field.field_type));
+        writer
+            .add_file(data_file(file, partition.collect::<Result<_>>()?, metadata)?, UNASSIGNED_SEQUENCE_NUMBER)
+            .map_err(from_iceberg)?;
     }
-    let listed = writer.write_manifest_file().await.map_err(from_iceberg).context(|| "its manifest cannot be written")?;
+    let listed =
+        writer.write_manifest_file().await.map_err(from_iceberg).context(|| "its manifest cannot be written")?;
     let bytes = output()?.to_input_file().read().await.map_err(from_iceberg)?;
 
-    let read = manifest::read_entries(&bytes, &ManifestFile { spec_id: Some(spec_id), ..ManifestFile::default() }, ours, &Wanted::default())?;
+    let read = manifest::read_entries(
+        &bytes,
+        &ManifestFile { spec_id: Some(spec_id), ..ManifestFile::default() },
+        ours,
+        &Wanted::default(),
+    )?;
     let said = |path: &str, records: u64, partition: &[Value]| format!("{:?}", (path, records, partition));
     let written = read.entries.iter().map(|entry| said(&entry.path, entry.records, &entry.partition));
     if !written.eq(files.iter().map(|file| said(&file.path, file.records, &file.partition))) {
@@ -61,9 +75,14 @@ fn bound_spec(metadata: &TableMetadata, spec_id: i32) -> Result<(PartitionSpec, 
         field["name"] = Json::from(avro_name(field["name"].as_str().unwrap_or_default()));
     }
     let mut schemas: Vec<&SchemaRef> = metadata.schemas_iter().collect();
-    schemas.sort_by_key(|schema| std::cmp::Reverse((schema.schema_id() == metadata.current_schema_id(), schema.schema_id())));
+    schemas.sort_by_key(|schema| {
+        std::cmp::Reverse((schema.schema_id() == metadata.current_schema_id(), schema.schema_id()))
+    });
     let schema = schemas.into_iter().find(|schema| spec.partition_type(schema).is_ok());
-    Ok((serde_json::from_value(json)?, Arc::clone(schema.context(|| format!("no schema has the columns of its partition spec {spec_id}"))?)))
+    Ok((
+        serde_json::from_value(json)?,
+        Arc::clone(schema.context(|| format!("no schema has the columns of its partition spec {spec_id}"))?),
+    ))
 }
 
 /// As Iceberg's Java library spells it.
@@ -82,25 +101,37 @@ fn literal(value: &Value, ty: &spec::Type) -> Result<Option<Literal>> {
         return Ok(None);
     }
     if *primitive == PrimitiveType::Uuid {
-        return Err(Error::new("a table that is partitioned by a UUID itself is not written to; `bucket` of one will do"));
+        return Err(Error::new(
+            "a table that is partitioned by a UUID itself is not written to; `bucket` of one will do",
+        ));
     }
     let ours: Type = serde_json::to_value(primitive)?.as_str().unwrap_or_default().parse()?;
     let bytes = crate::metrics::binary(value, &ours).context(|| format!("a partition's value is no {primitive}"))?;
-    Ok(Some(Literal::Primitive(Datum::try_from_bytes(&bytes, primitive.clone()).map_err(from_iceberg)?.literal().clone())))
+    Ok(Some(Literal::Primitive(
+        Datum::try_from_bytes(&bytes, primitive.clone()).map_err(from_iceberg)?.literal().clone(),
+    )))
 }
 
 fn data_file(file: &NewFile, partition: spec::Struct, metadata: &TableMetadata) -> Result<spec::DataFile> {
-    let counts = |count: fn(&ColumnMetrics) -> Option<u64>| file.columns.iter().filter_map(|it| Some((it.id, count(it)?))).collect::<HashMap<_, _>>();
+    let counts = |count: fn(&ColumnMetrics) -> Option<u64>| {
+        file.columns.iter().filter_map(|it| Some((it.id, count(it)?))).collect::<HashMap<_, _>>()
+    };
     // The bytes are those of the type that the column had when the file was written, and stay so.
     let bounds = |bound: fn(&ColumnMetrics) -> &Option<Vec<u8>>| -> Result<HashMap<i32, Datum>> {
         let datum = |id: i32, bytes: &[u8]| {
             let ty = metadata.current_schema().field_by_id(id).and_then(|field| field.field_type.as_primitive_type());
             match ty.filter(|_| id != DELETE_PATH_ID) {
-                Some(decimal @ PrimitiveType::Decimal { .. }) => Datum::try_from_bytes(bytes, decimal.clone()).map_err(from_iceberg),
+                Some(decimal @ PrimitiveType::Decimal { .. }) => {
+                    Datum::try_from_bytes(bytes, decimal.clone()).map_err(from_iceberg)
+                }
                 _ => Ok(Datum::binary(bytes.to_vec())),
             }
         };
-        file.columns.iter().filter_map(|it| Some((it.id, bound(it).as_ref()?))).map(|(id, bytes)| Ok((id, datum(id, bytes)?))).collect()
+        file.columns
+            .iter()
+            .filter_map(|it| Some((it.id, bound(it).as_ref()?)))
+            .map(|(id, bytes)| Ok((id, datum(id, bytes)?)))
+            .collect()
     };
     let vector = file.deleted.as_ref().and_then(|deleted| deleted.vector.as_ref());
     let mut builder = DataFileBuilder::default();
@@ -162,10 +193,16 @@ pub(crate) fn listed(file: &ManifestFile) -> Result<spec::ManifestFile> {
 }
 
 /// Gives its bytes, and how many row ids it assigns.
-pub(crate) async fn write_list(manifests: Vec<spec::ManifestFile>, id: i64, parent: Option<i64>, metadata: &TableMetadata) -> Result<(Bytes, u64)> {
+pub(crate) async fn write_list(
+    manifests: Vec<spec::ManifestFile>,
+    id: i64,
+    parent: Option<i64>,
+    metadata: &TableMetadata,
+) -> Result<(Bytes, u64)> {
     let write = async {
         let output = FileIO::new_with_memory().new_output("memory://list")?;
-        let (file, number, first_row_id) = (output.writer().await?, metadata.next_sequence_number(), metadata.next_row_id());
+        let (file, number, first_row_id) =
+            (output.writer().await?, metadata.next_sequence_number(), metadata.next_row_id());
         let mut writer = match metadata.format_version() {
             FormatVersion::V1 => ManifestListWriter::v1(file, id, parent),
             FormatVersion::V2 => ManifestListWriter::v2(file, id, parent, number),

@@ -22,12 +22,17 @@ enum Mode {
 }
 
 /// `nans` has the counts of the top-level floats.
-pub(crate) fn of_file(layout: &Layout, footer: &ParquetMetaData, nans: &HashMap<FieldId, u64>) -> Result<Vec<ColumnMetrics>> {
+pub(crate) fn of_file(
+    layout: &Layout,
+    footer: &ParquetMetaData,
+    nans: &HashMap<FieldId, u64>,
+) -> Result<Vec<ColumnMetrics>> {
     let leaves = layout.schema.columns().into_iter().filter(|column| column.ty().children().is_empty());
     let mut all = Vec::new();
     for (index, column) in leaves.enumerate() {
         let (id, mode) = (column.field().id, mode(layout, &column, index)?);
-        let chunks: Vec<&ColumnChunkMetaData> = footer.row_groups().iter().map(|row_group| row_group.column(index)).collect();
+        let chunks: Vec<&ColumnChunkMetaData> =
+            footer.row_groups().iter().map(|row_group| row_group.column(index)).collect();
         let size = chunks.iter().map(|chunk| chunk.compressed_size() as u64).sum();
         let mut metrics = ColumnMetrics { id, size, ..ColumnMetrics::default() };
         // A footer counts an empty list as a null element.
@@ -35,7 +40,9 @@ pub(crate) fn of_file(layout: &Layout, footer: &ParquetMetaData, nans: &HashMap<
             metrics.values = Some(chunks.iter().map(|chunk| chunk.num_values() as u64).sum());
             metrics.nulls = chunks.iter().map(|chunk| chunk.statistics()?.null_count_opt()).sum();
             metrics.nans = nans.get(&id).copied();
-            if let Mode::Bounds(width) = mode && let Some((least, greatest)) = range(&chunks, column.ty()) {
+            if let Mode::Bounds(width) = mode
+                && let Some((least, greatest)) = range(&chunks, column.ty())
+            {
                 metrics.lower = binary(&lower(least, column.ty(), width), column.ty());
                 metrics.upper = upper(greatest, column.ty(), width).and_then(|bound| binary(&bound, column.ty()));
             }
@@ -52,7 +59,8 @@ fn mode(layout: &Layout, column: &Column, index: usize) -> Result<Mode> {
             let text = text.to_lowercase();
             let width = || text.strip_prefix("truncate(")?.strip_suffix(')')?.parse().ok().filter(|width| *width > 0);
             let named = [("none", Mode::None), ("counts", Mode::Counts), ("full", Mode::Bounds(usize::MAX))];
-            let mode = named.into_iter().find(|(name, _)| *name == text).map(|(_, mode)| mode).or(width().map(Mode::Bounds));
+            let mode =
+                named.into_iter().find(|(name, _)| *name == text).map(|(_, mode)| mode).or(width().map(Mode::Bounds));
             mode.context(|| format!("the table's `{key}` cannot be `{text}`"))
         };
         layout.setting(key)?.map(parse).transpose()
@@ -79,14 +87,17 @@ fn range(chunks: &[&ColumnChunkMetaData], ty: &Type) -> Option<(Value, Value)> {
         }
         // Parquet has the narrow decimals as little-endian integers, and the rest as Iceberg does.
         let decode = |bytes: &[u8]| match (ty, Value::from_binary(bytes, &Type::Long)) {
-            (Type::Decimal { precision: ..=18, .. }, Some(Value::Int(unscaled))) => Some(Value::Decimal(unscaled.into())),
+            (Type::Decimal { precision: ..=18, .. }, Some(Value::Int(unscaled))) => {
+                Some(Value::Decimal(unscaled.into()))
+            }
             _ => Value::from_binary(bytes, ty),
         };
         let (mut least, mut greatest) = (decode(statistics.min_bytes_opt()?)?, decode(statistics.max_bytes_opt()?)?);
         least.compare(&greatest)?;
         if let Some((so_far_least, so_far_greatest)) = range {
             least = if least.compare(&so_far_least)? == Ordering::Less { least } else { so_far_least };
-            greatest = if greatest.compare(&so_far_greatest)? == Ordering::Greater { greatest } else { so_far_greatest };
+            greatest =
+                if greatest.compare(&so_far_greatest)? == Ordering::Greater { greatest } else { so_far_greatest };
         }
         range = Some((least, greatest));
     }
@@ -112,7 +123,9 @@ fn upper(greatest: Value, ty: &Type, width: usize) -> Option<Value> {
             let raised = raised(text.chars().take(width).collect(), |char| (char..=char::MAX).nth(1))?;
             Some(Value::Text(raised.into_iter().collect()))
         }
-        (Value::Bytes(bytes), Type::Binary) if bytes.len() > width => raised(bytes[..width].to_vec(), |byte| byte.checked_add(1)).map(Value::Bytes),
+        (Value::Bytes(bytes), Type::Binary) if bytes.len() > width => {
+            raised(bytes[..width].to_vec(), |byte| byte.checked_add(1)).map(Value::Bytes)
+        }
         (greatest, _) => Some(greatest),
     }
 }
@@ -128,7 +141,9 @@ pub(crate) fn binary(value: &Value, ty: &Type) -> Option<Vec<u8>> {
         (Value::Decimal(unscaled), _) => unscaled.to_be_bytes().to_vec(),
         (Value::Text(text), Type::Uuid) => uuid::Uuid::try_parse(text).ok()?.as_bytes().to_vec(),
         (Value::Text(text), _) => text.as_bytes().to_vec(),
-        (Value::Bytes(bytes), Type::Fixed(length)) => Some(bytes.clone()).filter(|bytes| bytes.len() == *length as usize)?,
+        (Value::Bytes(bytes), Type::Fixed(length)) => {
+            Some(bytes.clone()).filter(|bytes| bytes.len() == *length as usize)?
+        }
         (Value::Bytes(bytes), _) => bytes.clone(),
         _ => return None,
     })

@@ -49,7 +49,8 @@ impl Encoder {
         let members = fields.iter().map(|field| node(field, &field.name, field.required)).collect::<Result<_>>()?;
         let root = Arc::new(Node::group_type_builder("table").with_fields(members).build().map_err(Error::caused_by)?);
         let (schema, properties) = (arrow_schema(fields), Arc::new(properties));
-        let model = SerializedFileWriter::new(Vec::new(), root.clone(), properties.clone()).map_err(Error::caused_by)?;
+        let model =
+            SerializedFileWriter::new(Vec::new(), root.clone(), properties.clone()).map_err(Error::caused_by)?;
         let factory = ArrowRowGroupWriterFactory::new(&model, schema.clone());
         Ok(Self { schema, fields: fields.to_vec(), root, properties, factory })
     }
@@ -114,8 +115,10 @@ impl ParquetFile {
 }
 
 fn nans(array: &ArrayRef) -> u64 {
-    let narrow = array.as_primitive_opt::<Float32Type>().map(|all| all.iter().flatten().filter(|it| it.is_nan()).count());
-    narrow.unwrap_or_else(|| array.as_primitive::<Float64Type>().iter().flatten().filter(|it| it.is_nan()).count()) as u64
+    let narrow =
+        array.as_primitive_opt::<Float32Type>().map(|all| all.iter().flatten().filter(|it| it.is_nan()).count());
+    narrow.unwrap_or_else(|| array.as_primitive::<Float64Type>().iter().flatten().filter(|it| it.is_nan()).count())
+        as u64
 }
 
 /// A field as the spec's appendix on Parquet has it.
@@ -130,7 +133,10 @@ fn node(field: &Field, name: &str, is_required: bool) -> Result<TypePtr> {
         group.map(|group| vec![Arc::new(group)]).map_err(Error::caused_by)
     };
     let leaf = |physical: Physical, logical: Option<LogicalType>| {
-        Node::primitive_type_builder(name, physical).with_repetition(repetition).with_id(Some(field.id)).with_logical_type(logical)
+        Node::primitive_type_builder(name, physical)
+            .with_repetition(repetition)
+            .with_id(Some(field.id))
+            .with_logical_type(logical)
     };
     let fixed = |length: i32, logical| leaf(Physical::FIXED_LEN_BYTE_ARRAY, logical).with_length(length);
     let built = match &field.ty {
@@ -140,7 +146,10 @@ fn node(field: &Field, name: &str, is_required: bool) -> Result<TypePtr> {
         Type::Float => leaf(Physical::FLOAT, None).build(),
         Type::Double => leaf(Physical::DOUBLE, None).build(),
         Type::Date => leaf(Physical::INT32, Some(LogicalType::Date)).build(),
-        Type::Time => leaf(Physical::INT64, Some(LogicalType::Time { is_adjusted_to_u_t_c: false, unit: TimeUnit::MICROS })).build(),
+        Type::Time => {
+            leaf(Physical::INT64, Some(LogicalType::Time { is_adjusted_to_u_t_c: false, unit: TimeUnit::MICROS }))
+                .build()
+        }
         Type::Timestamp { zoned, nanos } => {
             let unit = if *nanos { TimeUnit::NANOS } else { TimeUnit::MICROS };
             leaf(Physical::INT64, Some(LogicalType::Timestamp { is_adjusted_to_u_t_c: *zoned, unit })).build()
@@ -159,14 +168,21 @@ fn node(field: &Field, name: &str, is_required: bool) -> Result<TypePtr> {
         Type::Binary => leaf(Physical::BYTE_ARRAY, None).build(),
         Type::Uuid => fixed(16, Some(LogicalType::Uuid)).build(),
         Type::Fixed(length) => fixed(*length as i32, None).build(),
-        Type::Struct(members) => group(None, members.iter().map(|it| node(it, &it.name, it.required)).collect::<Result<_>>()?),
-        Type::List(element) => group(Some(LogicalType::List), repeated("list", vec![node(element, "element", element.required)?])?),
+        Type::Struct(members) => {
+            group(None, members.iter().map(|it| node(it, &it.name, it.required)).collect::<Result<_>>()?)
+        }
+        Type::List(element) => {
+            group(Some(LogicalType::List), repeated("list", vec![node(element, "element", element.required)?])?)
+        }
         Type::Map(entry) => {
             let pair = vec![node(&entry[0], "key", true)?, node(&entry[1], "value", entry[1].required)?];
             group(Some(LogicalType::Map), repeated("key_value", pair)?)
         }
         Type::Variant | Type::Spatial(_) | Type::Unknown => {
-            return Err(Error::new(format!("`{name}` is a {}, and no rows are written to a table that has one", field.ty)));
+            return Err(Error::new(format!(
+                "`{name}` is a {}, and no rows are written to a table that has one",
+                field.ty
+            )));
         }
     };
     built.map(Arc::new).context(|| format!("`{name}`"))

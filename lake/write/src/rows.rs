@@ -82,7 +82,14 @@ struct Waiting {
 }
 
 /// If it fails, the files that it has finished are deleted.
-pub async fn write(pieces: BoxStream<'_, Result<Piece>>, layout: Arc<Layout>, fitting: Fitting, wants_digest: bool, storage: Storage, reader: Arc<Reader>) -> Result<Written> {
+pub async fn write(
+    pieces: BoxStream<'_, Result<Piece>>,
+    layout: Arc<Layout>,
+    fitting: Fitting,
+    wants_digest: bool,
+    storage: Storage,
+    reader: Arc<Reader>,
+) -> Result<Written> {
     let (memory, threads) = (reader.memory.size(), reader.budget.threads);
     let (target_bytes, is_sorted) = (layout.target_file_bytes()?, !layout.sort.is_empty());
     let most_run_bytes = if is_sorted { MOST_SORTED_RUN_BYTES } else { MOST_RUN_BYTES };
@@ -94,7 +101,13 @@ pub async fn write(pieces: BoxStream<'_, Result<Piece>>, layout: Arc<Layout>, fi
         encoder: Encoder::new(&layout.schema.fields, layout.parquet_properties()?)?,
         row_group_bytes: layout.row_group_bytes()?.min(target_bytes / 2).min(MOST_RUN_BYTES).max(1),
         most_open: most_open as usize,
-        layout, fitting, wants_digest, storage, reader, run_bytes, target_bytes,
+        layout,
+        fitting,
+        wants_digest,
+        storage,
+        reader,
+        run_bytes,
+        target_bytes,
         open: Mutex::default(),
         waiting: Mutex::default(),
         written: Mutex::default(),
@@ -113,7 +126,9 @@ impl Writer {
         let run_bytes = self.run_bytes;
         let runs = stream::try_unfold((pieces.fuse(), true), move |(mut pieces, is_first)| async move {
             let (mut run, mut bytes) = (Vec::new(), 0);
-            while bytes < run_bytes && let Some(piece) = pieces.try_next().await? {
+            while bytes < run_bytes
+                && let Some(piece) = pieces.try_next().await?
+            {
                 bytes += size_of_rows(&piece.batch);
                 run.push(piece);
             }
@@ -121,11 +136,16 @@ impl Writer {
             Result::<_>::Ok((!run.is_empty()).then_some(((run, is_all), (pieces, false))))
         });
         let at_once = self.reader.budget.threads;
-        runs.boxed().try_for_each_concurrent(at_once, |(run, is_all)| threads.cpu(self.clone().write_run(run, is_all))).await?;
+        runs.boxed()
+            .try_for_each_concurrent(at_once, |(run, is_all)| threads.cpu(self.clone().write_run(run, is_all)))
+            .await?;
 
         let Waiting { file, partitions } = std::mem::take(&mut *self.waiting.lock().await);
-        let waited = file.iter().flat_map(|file| partitions.iter().map(move |(key, rest)| (file.clone(), key.clone(), rest.clone())));
-        let write_rest = |(file, key, (values, ranges))| threads.cpu(self.clone().write_rest(file, key, values, ranges));
+        let waited = file
+            .iter()
+            .flat_map(|file| partitions.iter().map(move |(key, rest)| (file.clone(), key.clone(), rest.clone())));
+        let write_rest =
+            |(file, key, (values, ranges))| threads.cpu(self.clone().write_rest(file, key, values, ranges));
         stream::iter(waited.map(Ok).collect::<Vec<_>>()).try_for_each_concurrent(at_once, write_rest).await?;
         for open in std::mem::take(&mut *self.open.lock().await).into_values() {
             self.close(&mut *open.lock().await).await?;
@@ -139,7 +159,9 @@ impl Writer {
         for Piece { batch, types } in run {
             if let Some(types) = types.as_ref().filter(|_| self.wants_digest) {
                 let columns = batch.columns().iter().zip(types.iter());
-                let columns = columns.map(|(array, field)| Ok(Values::Plain(arrow::compute::cast(array, &faithful::data_type(&field.ty))?)));
+                let columns = columns.map(|(array, field)| {
+                    Ok(Values::Plain(arrow::compute::cast(array, &faithful::data_type(&field.ty))?))
+                });
                 let digests = RowDigester::new(types).of(&columns.collect::<Result<Vec<_>>>()?, batch.num_rows());
                 self.written.lock().await.digest.add(&digests, None);
             }
@@ -147,7 +169,8 @@ impl Writer {
             batches.push(conform(&batch, types, &self.layout.schema.fields, &self.encoder.schema, self.fitting)?);
         }
         batches.retain(|batch| batch.num_rows() > 0);
-        let (all, total): (Vec<&RecordBatch>, usize) = (batches.iter().collect(), batches.iter().map(RecordBatch::num_rows).sum());
+        let (all, total): (Vec<&RecordBatch>, usize) =
+            (batches.iter().collect(), batches.iter().map(RecordBatch::num_rows).sum());
         for Partition { key, values, rows } in partitions(&self.layout, &batches)?.into_iter().filter(|_| total > 0) {
             let own = match &rows {
                 Some(rows) => vec![interleave_record_batch(&all, rows)?],
@@ -173,7 +196,8 @@ impl Writer {
     /// A sorted file cannot be added to.
     async fn open_file(&self, key: &[u8], values: &[Value], is_fair: bool) -> Option<Arc<Mutex<OpenFile>>> {
         let mut open = self.open.lock().await;
-        let may_open = is_fair && self.layout.sort.is_empty() && (open.contains_key(key) || open.len() < self.most_open);
+        let may_open =
+            is_fair && self.layout.sort.is_empty() && (open.contains_key(key) || open.len() < self.most_open);
         let new = || Arc::new(Mutex::new(OpenFile { partition: values.to_vec(), file: None }));
         may_open.then(|| open.entry(key.to_vec()).or_insert_with(new).clone())
     }
@@ -192,13 +216,21 @@ impl Writer {
     }
 
     /// The rows of one partition that have waited.
-    async fn write_rest(self: Arc<Self>, file: Arc<SpillFile>, key: Vec<u8>, values: Vec<Value>, ranges: Vec<Range<u64>>) -> Result<()> {
+    async fn write_rest(
+        self: Arc<Self>,
+        file: Arc<SpillFile>,
+        key: Vec<u8>,
+        values: Vec<Value>,
+        ranges: Vec<Range<u64>>,
+    ) -> Result<()> {
         let mut ranges = ranges.into_iter().peekable();
         let runs = std::iter::from_fn(|| {
             ranges.peek()?;
             let mut read = || {
                 let (mut run, mut size) = (Vec::new(), 0);
-                while size < self.run_bytes && let Some(range) = ranges.next() {
+                while size < self.run_bytes
+                    && let Some(range) = ranges.next()
+                {
                     let mut bytes = vec![0; (range.end - range.start) as usize];
                     file.read(range.start, &mut bytes)?;
                     size += bytes.len() as u64;
@@ -215,12 +247,20 @@ impl Writer {
         }
     }
 
-    async fn write_files(&self, partition: Vec<Value>, runs: impl Iterator<Item = Result<Vec<RecordBatch>>>) -> Result<()> {
+    async fn write_files(
+        &self,
+        partition: Vec<Value>,
+        runs: impl Iterator<Item = Result<Vec<RecordBatch>>>,
+    ) -> Result<()> {
         self.finish_files(&mut OpenFile { partition, file: None }, runs).await
     }
 
     /// Where the table has an order, each run is sorted and ends its file.
-    async fn finish_files(&self, open: &mut OpenFile, runs: impl Iterator<Item = Result<Vec<RecordBatch>>>) -> Result<()> {
+    async fn finish_files(
+        &self,
+        open: &mut OpenFile,
+        runs: impl Iterator<Item = Result<Vec<RecordBatch>>>,
+    ) -> Result<()> {
         for run in runs {
             for row_group in self.row_groups(sorted(&self.layout, run?)?) {
                 self.append(open, self.encoder.encode(&row_group)?).await?;
@@ -234,7 +274,8 @@ impl Writer {
 
     /// Of about equal size.
     fn row_groups(&self, batches: Vec<RecordBatch>) -> Vec<Vec<RecordBatch>> {
-        let (rows, bytes): (usize, u64) = (batches.iter().map(RecordBatch::num_rows).sum(), batches.iter().map(size_of_rows).sum());
+        let (rows, bytes): (usize, u64) =
+            (batches.iter().map(RecordBatch::num_rows).sum(), batches.iter().map(size_of_rows).sum());
         let count = ((bytes + self.row_group_bytes / 2) / self.row_group_bytes).max(1);
         let size = rows.div_ceil(count as usize).max(1);
         let (mut row_groups, mut room) = (Vec::<Vec<RecordBatch>>::new(), 0);
@@ -276,7 +317,12 @@ impl Writer {
             spec_id: self.layout.spec_id,
             partition: open.partition.clone(),
             sort_order_id: Some(self.layout.sort_order_id),
-            split_offsets: closed.footer.row_groups().iter().map(|row_group| row_group.column(0).byte_range().0 as i64).collect(),
+            split_offsets: closed
+                .footer
+                .row_groups()
+                .iter()
+                .map(|row_group| row_group.column(0).byte_range().0 as i64)
+                .collect(),
             columns: metrics::of_file(&self.layout, &closed.footer, &closed.nans)?,
             deleted: None,
         };
@@ -291,13 +337,15 @@ impl Writer {
             text.chars().take(MOST_FOLDER_CHARS).map(|char| if is_plain(char) { char } else { '_' }).collect()
         };
         let parts = self.layout.partition.iter().zip(partition).filter(|(part, _)| part.transform != "void");
-        let folders: String = parts.map(|(part, value)| format!("{}={}/", safe(&part.name), safe(&value.to_text(&part.ty)))).collect();
+        let folders: String =
+            parts.map(|(part, value)| format!("{}={}/", safe(&part.name), safe(&value.to_text(&part.ty)))).collect();
         location::join(&self.layout.folder, &format!("{folders}{}.parquet", uuid::Uuid::new_v4()))
     }
 }
 
 /// Of a slice, only its own part counts.
 fn size_of_rows(batch: &RecordBatch) -> u64 {
-    let size = |array: &dyn Array| array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size());
+    let size =
+        |array: &dyn Array| array.to_data().get_slice_memory_size().unwrap_or_else(|_| array.get_array_memory_size());
     batch.columns().iter().map(|array| size(array) as u64).sum()
 }

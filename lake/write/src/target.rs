@@ -38,22 +38,31 @@ impl Target {
         Ok(target)
     }
 
-    pub(crate) fn of(source: Source, access: Access, storage: Storage, current: Current, is_born: bool) -> Result<Self> {
+    pub(crate) fn of(
+        source: Source,
+        access: Access,
+        storage: Storage,
+        current: Current,
+        is_born: bool,
+    ) -> Result<Self> {
         let table = Table::from_current(&current, &[])?;
-        let metadata = serde_json::from_value(current.json.clone()).context(|| "its metadata cannot be written again without loss")?;
+        let metadata = serde_json::from_value(current.json.clone())
+            .context(|| "its metadata cannot be written again without loss")?;
         Ok(Self { source, table, access, storage, metadata, json: current.json, is_born })
     }
 
     fn checked(self) -> Result<Self> {
         if let Some(found) = &self.table.resolver.moved_to {
             let recorded = &self.table.resolver.recorded;
-            return Err(Error::new(format!("it lies in {found}, but its metadata says {recorded}; `icegauge relocate` it first")));
+            return Err(Error::new(format!(
+                "it lies in {found}, but its metadata says {recorded}; `icegauge relocate` it first"
+            )));
         }
         let file = location::split(&self.table.metadata_file).1;
         match self.source.keeper() {
-            Keeper::Folder if is_metadata_name(location::split(&self.source.location).1) => {
-                Err(Error::new("a metadata file is one version of a table; write to its name in its catalog, or to its folder"))
-            }
+            Keeper::Folder if is_metadata_name(location::split(&self.source.location).1) => Err(Error::new(
+                "a metadata file is one version of a table; write to its name in its catalog, or to its folder",
+            )),
             Keeper::Folder if !file.starts_with('v') || version_of(file).is_none() => Err(Error::new(format!(
                 "by the name of {file}, it belongs to a catalog, which would not see this commit; write to its name there"
             ))),
@@ -82,11 +91,14 @@ impl Target {
     pub fn head(&self, branch: &str) -> Result<Option<&Snapshot>> {
         let metadata = &self.table.metadata;
         let id = match metadata.refs.get(branch) {
-            Some(reference) if reference.is_tag => return Err(Error::new(format!("`{branch}` is a tag, and only a branch is written to"))),
+            Some(reference) if reference.is_tag => {
+                return Err(Error::new(format!("`{branch}` is a tag, and only a branch is written to")));
+            }
             Some(reference) => Some(reference.snapshot_id),
             None => metadata.current_snapshot_id,
         };
-        id.map(|id| metadata.snapshot(id).context(|| format!("its branch `{branch}` is at a snapshot that it lacks"))).transpose()
+        id.map(|id| metadata.snapshot(id).context(|| format!("its branch `{branch}` is at a snapshot that it lacks")))
+            .transpose()
     }
 
     pub(crate) fn folder(&self, property: &str, name: &str) -> String {
@@ -99,19 +111,23 @@ impl Target {
         let mut schema = serde_json::to_value(self.metadata.current_schema())?;
         use_write_defaults(&mut schema);
         let spec = ours.specs.get(&ours.default_spec_id).context(|| "it lacks its partition spec")?;
-        let partition = spec.fields.iter().zip(self.metadata.default_partition_spec().fields()).map(|(field, theirs)| PartitionPart {
-            name: field.name.clone(),
-            source_id: field.source_id,
-            transform: theirs.transform.to_string(),
-            ty: field.ty.clone(),
-        });
+        let partition =
+            spec.fields.iter().zip(self.metadata.default_partition_spec().fields()).map(|(field, theirs)| {
+                PartitionPart {
+                    name: field.name.clone(),
+                    source_id: field.source_id,
+                    transform: theirs.transform.to_string(),
+                    ty: field.ty.clone(),
+                }
+            });
         let sort = order.fields.iter().map(|field| SortPart {
             source_id: field.source_id,
             transform: field.transform.to_string(),
             descending: field.direction == SortDirection::Descending,
             nulls_first: field.null_order == NullOrder::First,
         });
-        let properties: BTreeMap<_, _> = ours.properties.clone().into_iter().filter(|(key, _)| key.starts_with("write.")).collect();
+        let properties: BTreeMap<_, _> =
+            ours.properties.clone().into_iter().filter(|(key, _)| key.starts_with("write.")).collect();
         Ok(Layout {
             schema: parse_schema(&schema)?,
             spec_id: spec.id,
@@ -132,7 +148,10 @@ fn use_write_defaults(json: &mut Json) {
         field.extend(default.map(|default| ("initial-default".to_owned(), default)));
     }
     match json {
-        Json::Object(members) => members.iter_mut().filter(|(key, _)| *key != "initial-default").for_each(|(_, inner)| use_write_defaults(inner)),
+        Json::Object(members) => members
+            .iter_mut()
+            .filter(|(key, _)| *key != "initial-default")
+            .for_each(|(_, inner)| use_write_defaults(inner)),
         Json::Array(items) => items.iter_mut().for_each(use_write_defaults),
         _ => {}
     }
@@ -154,7 +173,10 @@ fn lost(before: &Json, after: &Json) -> Option<String> {
         (Json::Object(members), Json::Object(_)) => {
             let is_spare = |key: &str| SPARE.contains(&key) && members.contains_key(&format!("{key}s"));
             let mut members = members.iter().filter(|(key, _)| !is_spare(key));
-            members.find_map(|(key, value)| lost(value, &after[key]).map(|inner| if inner.is_empty() { key.clone() } else { format!("{key}.{inner}") }))
+            members.find_map(|(key, value)| {
+                lost(value, &after[key])
+                    .map(|inner| if inner.is_empty() { key.clone() } else { format!("{key}.{inner}") })
+            })
         }
         (Json::Array(items), Json::Array(others)) if items.len() == others.len() => {
             let in_order = |items: &'_ [Json]| {
@@ -162,7 +184,10 @@ fn lost(before: &Json, after: &Json) -> Option<String> {
                 indices.sort_by_key(|at| IDS.iter().find_map(|id| items[*at][id].as_i64()));
                 indices
             };
-            in_order(items).into_iter().zip(in_order(others)).find_map(|(ours, theirs)| lost(&items[ours], &others[theirs]))
+            in_order(items)
+                .into_iter()
+                .zip(in_order(others))
+                .find_map(|(ours, theirs)| lost(&items[ours], &others[theirs]))
         }
         // Writers differ in the spaces of a type's name, and in the last slash of a location.
         (Json::String(text), Json::String(other)) => {

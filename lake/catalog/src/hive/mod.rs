@@ -1,12 +1,15 @@
 //! The Hive Metastore. Field numbers are those of `hive_metastore.thrift`.
 
 mod wire;
+mod writing;
 
+use thrift::protocol::TType;
+use crate::mirror::pointer;
 use icegauge_common::{Context, Error, ErrorKind, Result};
 use icegauge_storage::{Properties, Settings};
 
 use self::wire::{Connection, Value};
-use crate::catalog::{in_namespace, metadata_location, no_namespace, no_table};
+use crate::catalog::{Pointer, in_namespace, no_namespace, no_table};
 use crate::listing::Listed;
 use crate::name::{self, TableName};
 
@@ -32,16 +35,12 @@ impl Hive {
         Ok(Self { addresses: addresses.context(|| "write its `uri` as thrift://HOST:PORT")?, user })
     }
 
-    pub async fn load(&self, table: &TableName) -> Result<String> {
-        let request = request(table.database()?, table.name.as_str().into());
-        self.session(|hive| match hive.call("get_table_req", request).map_err(broken)? {
-            (2, _) => Err(no_table()),
-            reply => metadata_location(&parameters(result(reply)?.field(1))),
-        })
-        .await
-    }
+    pub async fn load(&self, table: &TableName) -> Result<Pointer> {
+ let table = table.clone();
+ self.session(move |hive| pointer(&parameters(&get_table(hive, &table)?))).await
+}
 
-    pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
+pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
         let only = name::database(namespace)?.map(str::to_lowercase);
         self.session(move |hive| {
             let mut call = |method, arguments| result(hive.call(method, arguments).map_err(broken)?);
@@ -57,7 +56,7 @@ impl Hive {
                     let names = Value::texts(names.iter().map(Value::text));
                     let found = call("get_table_objects_by_name_req", request(database, names))?;
                     let iceberg =
-                        found.field(1).items().iter().filter(|table| metadata_location(&parameters(table)).is_ok());
+                        found.field(1).items().iter().filter(|table| pointer(&parameters(table)).is_ok());
                     let name = |table: &Value| table.field(1).text().to_owned();
                     tables
                         .extend(iceberg.map(|table| TableName { namespace: vec![database.into()], name: name(table) }));
@@ -102,11 +101,18 @@ impl Hive {
     }
 }
 
+fn get_table(hive: &mut Connection, table: &TableName) -> Result<Value> {
+    match hive.call("get_table_req", request(table.database()?, table.name.as_str().into())).map_err(broken)? {
+        (2, _) => Err(no_table()),
+        reply => Ok(result(reply)?.field(1).clone()),
+    }
+}
+
 /// The argument of the calls that fetch one table or several.
 fn request(database: &str, tables: Value) -> Vec<(i16, Value)> {
     // Without this, Hive 3 refuses a whole batch for one insert-only table in it.
     const INSERT_ONLY_TABLES: i32 = 2;
-    let capabilities = Value::Struct(vec![(1, Value::List(vec![Value::Int(INSERT_ONLY_TABLES)]))]);
+    let capabilities = Value::Struct(vec![(1, Value::List(TType::I32, vec![Value::Int(INSERT_ONLY_TABLES)]))]);
     vec![(1, Value::Struct(vec![(1, database.into()), (2, tables), (3, capabilities)]))]
 }
 

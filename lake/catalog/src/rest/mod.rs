@@ -3,7 +3,9 @@
 mod auth;
 mod session;
 mod signing;
+mod writing;
 
+use icegauge_common::definition::CONNECTION;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, UNIX_EPOCH};
@@ -104,15 +106,23 @@ impl Rest {
         })
     }
 
-    pub async fn load(&self, table: &TableName, own: &Access) -> Result<Found> {
+    /// `access` gives the user's own settings for a table with some connection, or none.
+pub async fn load(&self, table: &TableName, access: &(dyn Fn(Option<&str>) -> Access + Sync)) -> Result<Found> {
         if table.namespace.is_empty() {
             return Err(no_table());
         }
-        let path = self.path(&table.namespace, &format!("tables/{}", encode(&table.name)));
+        let own = access(None);
+        let declines_signing = signing::is_enabled(&own.properties)? == Some(false);
+        let loaded = self.load_with_access(&self.table_path(table), &own.properties, declines_signing).await?;
+        let own = access(loaded.metadata["properties"][CONNECTION].as_str());
+        self.found(table, loaded, &own).await
+}
+
+async fn found(&self, table: &TableName, loaded: Loaded, own: &Access) -> Result<Found> {
+        let path = self.table_path(table);
         let own_settings = self.settings.around(&overlay(&self.table_settings, &own.properties));
         let declines_signing = signing::is_enabled(&own.properties)? == Some(false);
-        let loaded = self.load_with_access(&path, &own.properties, declines_signing).await?;
-        let settings = overlay(&own_settings, &loaded.config);
+let settings = overlay(&own_settings, &loaded.config);
         loaded.refuse_server_side_reading(&settings)?;
 
         // The keys differ by store: `s3.session-token-expires-at-ms`, `gcs.oauth2.token-expires-at` and more.
@@ -249,6 +259,10 @@ impl Rest {
             Err(error) if is_forbidden.load(Ordering::Relaxed) => Ok(Listed::refused(in_namespace(error, namespace))),
             pages => pages.map(Listed::from),
         }
+    }
+
+    fn table_path(&self, table: &TableName) -> String {
+        self.path(&table.namespace, &format!("tables/{}", encode(&table.name)))
     }
 
     fn path(&self, namespace: &[String], rest: &str) -> String {

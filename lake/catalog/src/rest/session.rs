@@ -6,12 +6,13 @@ use std::time::Duration;
 use http::{HeaderMap, HeaderName, HeaderValue, Method};
 use icegauge_common::{Context, Error, Result};
 use icegauge_storage::aws::Aws;
-use icegauge_storage::client::{Answer, Client};
+use icegauge_storage::client::{Answer, Client, HttpRequest};
 use icegauge_storage::{Properties, Settings, endpoint};
 
 use super::auth::Auth;
 
 const DELEGATION: &str = "x-iceberg-access-delegation";
+const VENDED: &str = "vended-credentials";
 
 pub struct Session {
     /// The URL up to `/v1`.
@@ -91,25 +92,39 @@ impl Session {
 
     /// `path` is already encoded. A body makes it a POST.
     pub async fn send(&self, path: &str, body: Option<String>) -> Result<Answer> {
-        self.send_asking_for("vended-credentials", path, body).await
+        self.send_asking_for(VENDED, path, body).await
     }
 
     /// `access` is the kind of access to the table's files, unless the settings name one.
     pub async fn send_asking_for(&self, access: &'static str, path: &str, body: Option<String>) -> Result<Answer> {
-        let answer = self.send_once(access, path, body.clone()).await?;
-        if matches!(answer.status.as_u16(), 401 | 419) && self.auth.renew().await {
-            return self.send_once(access, path, body).await;
-        }
-        Ok(answer)
-    }
-
-    async fn send_once(&self, access: &'static str, path: &str, body: Option<String>) -> Result<Answer> {
         let method = if body.is_some() { Method::POST } else { Method::GET };
-        let url = url::Url::parse(&format!("{}/{path}", self.base)).map_err(Error::caused_by)?;
+ let body = body.unwrap_or_default();
+ let answer = self.client.send(&self.request(&method, access, path, &body).await?).await?;
+ if self.has_renewed_after(&answer).await {
+  return self.client.send(&self.request(&method, access, path, &body).await?).await;
+ }
+ Ok(answer)
+}
+
+/// It is sent again only if it was refused for its token.
+pub async fn change(&self, method: Method, path: &str, body: String) -> Result<Answer> {
+ let answer = self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await?;
+ if self.has_renewed_after(&answer).await {
+  return self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await;
+ }
+ Ok(answer)
+}
+
+async fn has_renewed_after(&self, answer: &Answer) -> bool {
+ matches!(answer.status.as_u16(), 401 | 419) && self.auth.renew().await
+}
+
+async fn request(&self, method: &Method, access: &'static str, path: &str, body: &str) -> Result<HttpRequest> {
+let url = url::Url::parse(&format!("{}/{path}", self.base)).map_err(Error::caused_by)?;
         let mut request = http::Request::builder()
             .method(method)
             .uri(url.as_str())
-            .body(body.unwrap_or_default().into())
+            .body(body.to_owned().into())
             .map_err(Error::caused_by)?;
         let headers = self.sent_headers();
         let authorization = self.auth.header(&self.client, &headers).await?;
@@ -124,7 +139,7 @@ impl Session {
         if let Some(AwsSigner { aws, service, region }) = &self.signer {
             aws.sign(&mut request, service, region).await?;
         }
-        self.client.send(&request).await
+        Ok(request)
     }
 }
 

@@ -1,6 +1,7 @@
 //! The table `iceberg_tables`, which PyIceberg's SQL catalog and Java's JDBC catalog share.
 
 mod postgres;
+mod writing;
 mod sqlite;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +11,7 @@ use icegauge_storage::Properties;
 
 use self::postgres::Postgres;
 use self::sqlite::Sqlite;
-use crate::catalog::{no_namespace, no_table};
+use crate::catalog::{Pointer, no_namespace, no_table};
 use crate::name::TableName;
 
 /// A row's columns that are not null. Rows are read whole, since only newer catalogs have `iceberg_type`.
@@ -20,6 +21,8 @@ type Row = BTreeMap<String, String>;
 enum Mode {
     Read,
     Write,
+    /// It may make the database's file too.
+    Create,
 }
 
 pub struct Sql {
@@ -47,7 +50,15 @@ impl Sql {
         Ok(Self { name: name.to_owned(), database })
     }
 
-    pub async fn load(&self, table: &TableName) -> Result<String> {
+    /// Only where there `are_connections` is one sought.
+    pub async fn load(&self, table: &TableName, are_connections: bool) -> Result<Pointer> {
+        let location = self.metadata_file(table).await?;
+        // A reader may have been granted `iceberg_tables` alone.
+        let connection = if are_connections { self.connection(table).await.unwrap_or_default() } else { None };
+        Ok(Pointer { location, connection })
+    }
+
+    async fn metadata_file(&self, table: &TableName) -> Result<String> {
         let query = "SELECT * FROM iceberg_tables WHERE catalog_name = $1 AND table_namespace = $2 AND table_name = $3";
         let rows = self.run(Mode::Read, query, &[&self.name, &table.namespace.join("."), &table.name]).await?;
         match rows.into_iter().next() {

@@ -90,11 +90,11 @@ impl Deletes {
     }
 
     /// All that are deleted by position, of a file whose plan has all its rows.
-pub fn positions(&self) -> &RoaringTreemap {
-&self.positions
-}
+    pub fn positions(&self) -> &RoaringTreemap {
+        &self.positions
+    }
 
-/// A mask for `rows` rows from the position `first`, if any of them is deleted.
+    /// A mask for `rows` rows from the position `first`, if any of them is deleted.
     pub fn live_by_position(&self, first: u64, rows: usize) -> Option<BooleanBuffer> {
         let lists_live = self.chosen.is_some();
         let mut positions = self.chosen.as_ref().unwrap_or(&self.positions).iter();

@@ -17,8 +17,8 @@ pub fn decode(blob: &[u8]) -> Result<RoaringTreemap> {
 }
 
 pub fn encode(positions: &RoaringTreemap) -> Result<Vec<u8>> {
-let mut body = MAGIC.to_vec();
-positions.serialize_into(&mut body)?;
-let length = u32::try_from(body.len()).context(|| "a deletion vector is too large")?;
-Ok([&length.to_be_bytes()[..], &body, &crc32fast::hash(&body).to_be_bytes()].concat())
+    let mut body = MAGIC.to_vec();
+    positions.serialize_into(&mut body)?;
+    let length = u32::try_from(body.len()).context(|| "a deletion vector is too large")?;
+    Ok([&length.to_be_bytes()[..], &body, &crc32fast::hash(&body).to_be_bytes()].concat())
 }

@@ -72,14 +72,14 @@ impl Opened {
             storage.file(table.resolver.root()).await?;
         }
         let location = location.clone();
-let opened = Self::of(source, table, access, storage, selector)?;
-opened.finder.remarks.lock().insert(location, remarks);
-Ok(opened)
-}
+        let opened = Self::of(source, table, access, storage, selector)?;
+        opened.finder.remarks.lock().insert(location, remarks);
+        Ok(opened)
+    }
 
-/// For metadata that is at hand, such as that of a commit which has not been made.
-pub fn of(source: Source, table: Table, access: Access, storage: Storage, selector: &Selector) -> Result<Self> {
-let name = source.name.clone().unwrap_or_else(|| table.name().to_owned());
+    /// For metadata that is at hand, such as that of a commit which has not been made.
+    pub fn of(source: Source, table: Table, access: Access, storage: Storage, selector: &Selector) -> Result<Self> {
+        let name = source.name.clone().unwrap_or_else(|| table.name().to_owned());
         let view = table.view(selector).context(|| &name)?;
         let snapshot = view.snapshot.cloned();
         let schema = view.schema.clone();
@@ -89,11 +89,11 @@ let name = source.name.clone().unwrap_or_else(|| table.name().to_owned());
             snapshot,
             schema,
             source,
-finder: FileFinder::new(Caching::Off),
-claims: Mutex::default(),
+            finder: FileFinder::new(Caching::Off),
+            claims: Mutex::default(),
             memory: Pool::default(),
             recorder: None,
-allowed: access.allowed.clone(),
+            allowed: access.allowed.clone(),
             storage: Mutex::new((access, storage)),
         })
     }

@@ -20,7 +20,12 @@ pub enum Fate {
 
 /// `entries` are the manifest's live ones, in order, each with its fate. Gives the new manifest, and what a list must
 /// say of it but for its path and its own sequence number. `min_sequence_number` is -1 if it keeps no earlier file.
-pub fn carry(bytes: &[u8], file: &ManifestFile, entries: &[(ManifestEntry, Fate)], snapshot_id: i64) -> Result<(Vec<u8>, ManifestFile)> {
+pub fn carry(
+    bytes: &[u8],
+    file: &ManifestFile,
+    entries: &[(ManifestEntry, Fate)],
+    snapshot_id: i64,
+) -> Result<(Vec<u8>, ManifestFile)> {
     let header = Header::parse(bytes)?;
     if fixed::as_written(&header, bytes).is_some() {
         return Err(Error::new("its header does not describe its records, so it cannot be written again"));
@@ -39,7 +44,8 @@ pub fn carry(bytes: &[u8], file: &ManifestFile, entries: &[(ManifestEntry, Fate)
             return Ok(());
         }
         let (old, fate) = live.next().context(|| "it has more entries than were read")?;
-        let file_sequence_number = long(entry::FILE_SEQUENCE_NUMBER)?.or((status == Status::Added).then_some(file.sequence_number));
+        let file_sequence_number =
+            long(entry::FILE_SEQUENCE_NUMBER)?.or((status == Status::Added).then_some(file.sequence_number));
         let new = match fate {
             Fate::LeftOut => return Ok(()),
             Fate::Kept => [Some(0), old.snapshot_id, Some(old.sequence_number), file_sequence_number],

@@ -10,7 +10,7 @@ pub(super) mod entry {
     pub const SNAPSHOT_ID: FieldId = 1;
     pub const DATA_FILE: FieldId = 2;
     pub const SEQUENCE_NUMBER: FieldId = 3;
-pub const FILE_SEQUENCE_NUMBER: FieldId = 4;
+    pub const FILE_SEQUENCE_NUMBER: FieldId = 4;
     pub const FILE_PATH: FieldId = 100;
     pub const FILE_FORMAT: FieldId = 101;
     pub const PARTITION: FieldId = 102;
@@ -34,7 +34,7 @@ pub const FILE_SEQUENCE_NUMBER: FieldId = 4;
         (STATUS, "status"),
         (SNAPSHOT_ID, "snapshot_id"),
         (DATA_FILE, "data_file"),
-(FILE_SEQUENCE_NUMBER, "file_sequence_number"),
+        (FILE_SEQUENCE_NUMBER, "file_sequence_number"),
         (SEQUENCE_NUMBER, "sequence_number"),
         (FILE_PATH, "file_path"),
         (FILE_FORMAT, "file_format"),
@@ -74,12 +74,12 @@ pub(super) mod list {
     pub const EXISTING_ROWS_COUNT: FieldId = 513;
     pub const SEQUENCE_NUMBER: FieldId = 515;
     pub const CONTENT: FieldId = 517;
-pub const DELETED_FILES_COUNT: FieldId = 506;
-pub const DELETED_ROWS_COUNT: FieldId = 514;
-pub const MIN_SEQUENCE_NUMBER: FieldId = 516;
-pub const CONTAINS_NAN: FieldId = 518;
-pub const KEY_METADATA: FieldId = 519;
-pub const FIRST_ROW_ID: FieldId = 520;
+    pub const DELETED_FILES_COUNT: FieldId = 506;
+    pub const DELETED_ROWS_COUNT: FieldId = 514;
+    pub const MIN_SEQUENCE_NUMBER: FieldId = 516;
+    pub const CONTAINS_NAN: FieldId = 518;
+    pub const KEY_METADATA: FieldId = 519;
+    pub const FIRST_ROW_ID: FieldId = 520;
 
     /// For the files whose fields have no ids.
     pub const NAMES: &[(FieldId, &str)] = &[
@@ -95,12 +95,12 @@ pub const FIRST_ROW_ID: FieldId = 520;
         (UPPER_BOUND, "upper_bound"),
         (ADDED_ROWS_COUNT, "added_rows_count"),
         (EXISTING_ROWS_COUNT, "existing_rows_count"),
-(DELETED_FILES_COUNT, "deleted_files_count"),
-(DELETED_ROWS_COUNT, "deleted_rows_count"),
-(MIN_SEQUENCE_NUMBER, "min_sequence_number"),
-(CONTAINS_NAN, "contains_nan"),
-(KEY_METADATA, "key_metadata"),
-(FIRST_ROW_ID, "first_row_id"),
+        (DELETED_FILES_COUNT, "deleted_files_count"),
+        (DELETED_ROWS_COUNT, "deleted_rows_count"),
+        (MIN_SEQUENCE_NUMBER, "min_sequence_number"),
+        (CONTAINS_NAN, "contains_nan"),
+        (KEY_METADATA, "key_metadata"),
+        (FIRST_ROW_ID, "first_row_id"),
         (SEQUENCE_NUMBER, "sequence_number"),
         (CONTENT, "content"),
     ];

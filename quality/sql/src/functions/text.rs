@@ -1,9 +1,10 @@
 //! Values as text, and functions of text that DataFusion lacks.
 
+use serde::de::IgnoredAny;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use arrow::compute::cast;
+use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Float32Type, Float64Type, Int64Type};
 use icegauge_common::value::{Value, nearest_type, plain_column};
 use icegauge_common::{Context, Error, Result};
@@ -14,6 +15,12 @@ use crate::types::{self, is_time};
 
 pub(super) const ALL: &[Function] = &[
     Function { name: "regexp_extract", parameters: "text, pattern, group", returns: extract_type, run: extract },
+    Function {
+        name: "json_or_null",
+        parameters: "text",
+        returns: |types| Ok(matches!(types.of[..], [DataType::Utf8 | DataType::Null]).then_some(DataType::Utf8)),
+        run: json_or_null,
+    },
     Function {
         name: "octet_length",
         parameters: "text or bytes",
@@ -62,6 +69,13 @@ fn clock_text(iso: &str) -> String {
     let (time, zone) = iso.strip_suffix("+00:00").map_or((iso, ""), |time| (time, "+00"));
     let time = if time.contains('.') { time.trim_end_matches('0') } else { time };
     time.trim_start_matches('+').replace('T', " ") + zone
+}
+
+/// The functions that look into JSON stop at what they seek, and would find it in a text that is cut short.
+fn json_or_null(call: &Arguments) -> Result<ArrayRef> {
+    let texts = call.array(0, &DataType::Utf8)?;
+    let is_broken = |text: Option<&str>| text.map(|text| serde_json::from_str::<IgnoredAny>(text).is_err());
+    Ok(nullif(&texts, &texts.as_string::<i32>().iter().map(is_broken).collect())?)
 }
 
 fn extract_type(types: &Types) -> Result<Option<DataType>> {

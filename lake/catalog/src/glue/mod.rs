@@ -1,13 +1,17 @@
-//! The AWS Glue Data Catalog. Three read calls of its JSON API are all that is needed.
+//! The AWS Glue Data Catalog, by a few calls of its JSON API.
 
+mod writing;
+
+use crate::mirror::pointer;
 use icegauge_common::{Context, Error, ErrorKind, Result};
 use icegauge_storage::aws::{self, Aws};
-use icegauge_storage::client::Client;
+use icegauge_storage::client::{Answer, Client, HttpRequest};
 use icegauge_storage::{Properties, Settings, endpoint, refuse_unsupported};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::catalog::{in_namespace, metadata_location, no_namespace, no_table};
+use crate::catalog::{Pointer, in_namespace, no_namespace, no_table};
 use crate::listing::{Listed, all_pages};
 use crate::name::{self, TableName};
 
@@ -46,10 +50,10 @@ impl Glue {
         Ok(Self { client: Client::new(properties)?, aws, region, url, catalog_id })
     }
 
-    pub async fn load(&self, table: &TableName) -> Result<String> {
-        let reply = self.call("GetTable", json!({"DatabaseName": table.database()?, "Name": table.name})).await?;
+    pub async fn load(&self, table: &TableName) -> Result<Pointer> {
+        let reply = self.call::<Reply>("GetTable", json!({"DatabaseName": table.database()?, "Name": table.name})).await?;
         let table = reply.and_then(|reply| reply.table).ok_or_else(no_table)?;
-        metadata_location(&table.parameters.unwrap_or_default())
+        pointer(&table.parameters.unwrap_or_default())
     }
 
     pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
@@ -67,7 +71,7 @@ impl Glue {
                 entries => entries?,
             };
             for entry in entries {
-                if metadata_location(&entry.parameters.unwrap_or_default()).is_ok() {
+                if pointer(&entry.parameters.unwrap_or_default()).is_ok() {
                     listed.found.push(TableName { namespace: vec![database.clone()], name: entry.name });
                 }
             }
@@ -81,15 +85,20 @@ impl Glue {
             if let Some(token) = token {
                 arguments["NextToken"] = token.into();
             }
-            let reply = self.call(action, arguments).await?.ok_or_else(no_namespace)?;
+            let reply = self.call::<Reply>(action, arguments).await?.ok_or_else(no_namespace)?;
             Ok((reply.entries, reply.next_token))
         })
         .await
     }
 
     /// `None` if what it names is not there.
-    async fn call(&self, action: &str, mut arguments: Value) -> Result<Option<Reply>> {
-        if let Some(id) = &self.catalog_id {
+    async fn call<T: DeserializeOwned>(&self, action: &str, arguments: Value) -> Result<Option<T>> {
+ let answer = self.client.send(&self.request(action, arguments).await?).await?;
+ if is_exception(&answer, "EntityNotFoundException") { Ok(None) } else { answer.json().map(Some) }
+}
+
+async fn request(&self, action: &str, mut arguments: Value) -> Result<HttpRequest> {
+if let Some(id) = &self.catalog_id {
             arguments["CatalogId"] = id.as_str().into();
         }
         let mut request = http::Request::post(&self.url)
@@ -98,10 +107,10 @@ impl Glue {
             .body(arguments.to_string().into())
             .map_err(Error::caused_by)?;
         self.aws.sign(&mut request, "glue", &self.region).await?;
-        let answer = self.client.send(&request).await?;
-        if answer.field(&["/__type"]).is_some_and(|kind| kind.ends_with("EntityNotFoundException")) {
-            return Ok(None);
-        }
-        answer.json().map(Some)
-    }
+Ok(request)
+}
+}
+
+fn is_exception(answer: &Answer, name: &str) -> bool {
+ answer.field(&["/__type"]).is_some_and(|kind| kind.ends_with(name))
 }
