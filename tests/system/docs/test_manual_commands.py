@@ -16,7 +16,7 @@ from manual import PAGES, ROOT, blocks, commands
 from manual_terminal import terminal_in
 from pyiceberg.catalog.sql import SqlCatalog
 
-PROGRAMS = r"(\w+=(\$\(|\S+ ))?(icegauge|cp|mv|cat|openssl|grpcurl|sh) "
+PROGRAMS = r"(\w+=(\$\(|\S+ ))?(icegauge|cp|mv|mkdir|cat|openssl|grpcurl|sh) "
 
 # The page, the start of a command or a block, and who runs it or why nobody does.
 NOT_RUN_HERE = [
@@ -30,6 +30,8 @@ NOT_RUN_HERE = [
     ("architecture.md", "client ─", "a diagram"),
     ("ci.md", "(cat report.md|gh pr comment) ", "it needs GitHub"),
     ("cluster.md", "import json", "cluster/test_flight.py"),
+    ("explain.md", '"causes":', "test_the_causes_shown_are_the_real_ones, below"),
+    ("anomalies.md", "2013-03-08", "a finding in a year of flights, which the repository does not hold"),
     ("monitoring.md", '{"id":', "an alert's body; monitor/test_project.py receives real ones"),
     ("operations.md", r"deploy/(image|release)\.sh ", "deploy/test_scripts.py"),
     ("operations.md", "TABLES=|icegauge scan examples/orders --server", "deploy/test_compose.py"),
@@ -46,6 +48,7 @@ SHOWS = {
     "scan .*--dry-run": r"Read 0 files",
     r".* -o \S+\.html(?! -o)": r"<h1>orders</h1>",
     r".* -o \S+\.xml": r"<failure",
+    r"sql .* -o \S+\.csv": r"\Aorder_id,customer_id,.*,weight_kg\r?\n\d+,",
     "scan .*all four fail": r"4 rules: 4 failed",
     "scan .*two rules still fail": r"4 rules: 2 failed, 1 warning, 1 passed",
     "scan .*--snapshot 670753111195320242": r"(?s)1,000 rows.*PASSED",
@@ -60,6 +63,7 @@ SHOWS = {
     "scan .*--since": r"1,000 rows",
     "scan .*--where .*cancelled'\"$": r"4,746 rows",
     "scan .*--where": r"(?s)3,\d\d\d rows.*address\.city",
+    "scan .*--explain": r"(?s)4 of 4 rows missed where status = refunded.*11 rules: 5 failed",
     "scan .*examples/rules.yaml": r"11 rules: 5 failed",
     r"scan prod\.": r"4,000 rows",
     "scan": r"5,000 rows",
@@ -69,7 +73,15 @@ SHOWS = {
     "sql": r"DE +\d+\.\d\d",
     "tables": r"\Aprod.sales.customers\nprod.sales.orders\n\Z",
     "history": r"(?i)failed.*5,000",
+    "diff .*s3://.*--rows": r"The rows are the same\n5,000 same · 0 added · 0 removed",
+    "diff .*--rows --from 944459431979933901": r"3,000 same · 2,000 added · 0 removed",
+    "diff .*--rows": r"4,000 same · 1,000 added · 0 removed",
     "diff": r"5,000",
+    "anomalies": r"USUAL  no anomaly in 1 period",
+    "snapshots .*json": r'(?s)"snapshot_id": "1846014465272606622".*"snapshot_id": "670753111195320242"',
+    "snapshots .*--last 3": r"1846014465272606622 .*append +1,000 .*branch main.*\n.*\n *944459431979933901 .*\n\Z",
+    "snapshots": r"(?s)1846014465272606622 .*670753111195320242 ",
+    "project catalog": r"prod\.sales\.customers",
     "project": r"commerce",
     "health .*json": r'"kind": "stale_paths"',
     "health": r"icegauge relocate",
@@ -187,3 +199,14 @@ def test_a_page_runs_as_typed(page, tmp_path, request):
                 run_dag(terminal, text)
             else:
                 assert is_accounted_for(page, text), f"run this block, or add it to NOT_RUN_HERE:\n{text}"
+
+
+def test_the_causes_shown_are_the_real_ones(tmp_path):
+    [shown] = (text for language, text in blocks(ROOT / "docs/explain.md") if language == "json")
+    with terminal_in(tmp_path) as terminal:
+        done = terminal.run("icegauge scan examples/orders --rules examples/rules.yaml --explain -o report.json")
+        assert done.returncode == 1, done.stdout
+        rules = json.loads((terminal.folder / "report.json").read_text())["rules"]
+    assert [{"causes": rule["causes"]} for rule in rules if rule["name"] == "range(total)"] == [
+        json.loads("{" + shown + "}")
+    ]

@@ -11,8 +11,12 @@ from manual_terminal import terminal_in
 
 # Where a command's options are explained, beside the shared ones in scanning.md.
 HOMES = {
+    "anomalies.md": ["anomalies"],
     "cluster.md": ["coordinator", "worker", "jobs", "dashboard"],
-    "monitoring.md": ["history", "diff", "project", "dashboard"],
+    "dashboard.md": ["dashboard"],
+    "diff.md": ["diff"],
+    "explain.md": ["snapshots"],
+    "monitoring.md": ["history", "diff", "project"],
     "relocate.md": ["relocate"],
 }
 CARGO_AND_HELM = {"--features", "--locked", "--path", "--git", "--set", "--values"}
