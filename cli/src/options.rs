@@ -1,5 +1,7 @@
 //! The options that several commands share.
 
+use std::path::PathBuf;
+
 use bytesize::ByteSize;
 use clap::{Args, ValueEnum};
 use icegauge_common::csv::CsvOptions;
@@ -29,15 +31,53 @@ pub struct TableOptions {
     /// Read the recorded paths under FROM at TO (repeatable)
     #[arg(long = "map", value_name = "FROM=TO", value_parser = map, help_heading = "Rows")]
     pub maps: Vec<(String, String)>,
-    /// What separates the values of a CSV file, such as ';' or tab [default: a comma]
-    #[arg(long, value_name = "CHAR", help_heading = "CSV")]
-    pub delimiter: Option<String>,
-    /// The text that stands for a null in a CSV file [default: an empty value]
-    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "CSV")]
-    pub null: Option<String>,
+    #[command(flatten)]
+    pub csv: Csv,
     /// Keep these columns' values out of every output, message and stored state
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Privacy")]
     pub redact: Vec<String>,
+}
+
+#[derive(Args, Clone)]
+pub struct Csv {
+    /// What separates the values of a CSV file, such as ';' or tab [default: a comma]
+    #[arg(long, value_name = "CHAR", help_heading = "CSV")]
+    delimiter: Option<String>,
+    /// The text that stands for a null in a CSV file [default: an empty value]
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true, help_heading = "CSV")]
+    null: Option<String>,
+}
+
+/// The rules that judge rows, and what becomes of their findings.
+#[derive(Args, Clone)]
+pub struct RuleOptions {
+    /// A rules file, or an ODCS contract (repeatable)
+    #[arg(long, value_name = "FILE", help_heading = "Rules")]
+    pub rules: Vec<PathBuf>,
+    /// The object that describes the table, in a contract that has several
+    #[arg(long, value_name = "NAME", help_heading = "Rules")]
+    object: Option<String>,
+    /// Fill ${NAME} in the rules (repeatable)
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, help_heading = "Rules")]
+    variables: Vec<(String, String)>,
+    /// Run only the rules with one of these tags
+    #[arg(long, value_name = "TAG", value_delimiter = ',', help_heading = "Rules")]
+    only: Vec<String>,
+    /// Pass even if there is not one row
+    #[arg(long, help_heading = "Rules")]
+    allow_empty: bool,
+    /// Say why each failed rule fails: the commits, segments and values of its misses
+    #[arg(long, help_heading = "Output")]
+    explain: bool,
+    /// Write each row that misses a rule to this .csv or .parquet file, or as Parquet to this folder
+    #[arg(long, value_name = "PATH", help_heading = "Output")]
+    pub failed_rows: Option<PathBuf>,
+    /// Add a row for each rule to this Iceberg table, which is made on first use
+    #[arg(long, value_name = "TABLE", help_heading = "Output")]
+    results: Option<String>,
+    /// Keep all values out of every output, message and stored state
+    #[arg(long, help_heading = "Privacy")]
+    no_values: bool,
 }
 
 #[derive(Args, Clone)]
@@ -75,7 +115,7 @@ impl TableOptions {
             table: self.table.clone(),
             base: location::absolute(".")?,
             maps: self.maps.clone(),
-            csv: CsvOptions { delimiter: self.delimiter.clone(), null: self.null.clone() },
+            csv: self.csv.options(),
             snapshot: self.snapshot,
             reference: self.reference.clone(),
             as_of: self.as_of.clone(),
@@ -83,6 +123,30 @@ impl TableOptions {
             redact: names(&self.redact),
             ..Request::default()
         })
+    }
+}
+
+impl Csv {
+    pub fn options(&self) -> CsvOptions {
+        CsvOptions { delimiter: self.delimiter.clone(), null: self.null.clone() }
+    }
+}
+
+impl RuleOptions {
+    /// With the texts of the rules files, or the reason why one cannot be read.
+    pub fn applied_to(&self, request: Request) -> Request {
+        let request = Request {
+            object: self.object.clone(),
+            variables: self.variables.iter().cloned().collect(),
+            only: names(&self.only),
+            allow_empty: self.allow_empty,
+            explain: self.explain,
+            failed_rows: self.failed_rows.is_some(),
+            results: self.results.clone(),
+            no_values: self.no_values,
+            ..request
+        };
+        icegauge_checks::read_files(request, &self.rules)
     }
 }
 

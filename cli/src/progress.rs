@@ -12,11 +12,7 @@ struct Terminal(ProgressBar);
 pub fn bar() -> Arc<dyn Observer> {
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} rows, {eta} left");
     let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
-    shown_on(bar.with_finish(ProgressFinish::AndClear))
-}
-
-pub fn shown_on(bar: ProgressBar) -> Arc<dyn Observer> {
-    Arc::new(Terminal(bar))
+    Arc::new(Terminal(bar.with_finish(ProgressFinish::AndClear)))
 }
 
 impl Observer for Terminal {

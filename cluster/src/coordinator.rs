@@ -113,6 +113,7 @@ impl Server {
         let coordinator = Coordinator {
             state: Some(state),
             allowed: security.allowed.clone(),
+            writable: Some(security.writable.clone()),
             task_size: options.task_size.map(|size| size.as_u64()),
             ..Coordinator::new(Scheduler::new(), catalogs)
         };
@@ -152,7 +153,7 @@ impl Server {
             .layer(from_fn_with_state(node.clone(), forward));
         let routes = node.0.security.guard(routes, |path| match path.starts_with("/icegauge.v1.Members/") {
             true => &[Role::Worker],
-            false => &[Role::Read, Role::Submit, Role::Admin],
+            false => &[Role::Read, Role::Submit, Role::Write, Role::Admin],
         });
         tracing::info!(address = port.url(), "the coordinator is listening");
 

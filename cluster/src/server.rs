@@ -55,6 +55,9 @@ pub struct Options {
     /// Read tables only under this folder or URL (repeatable)
     #[arg(long, value_name = "LOCATION")]
     pub allow: Vec<String>,
+    /// Write only to tables under this folder or URL (repeatable). A coordinator without it writes to none
+    #[arg(long, value_name = "LOCATION")]
+    pub allow_write: Vec<String>,
     /// Leave loopback without TLS, tokens or --allow
     #[arg(long)]
     pub insecure: bool,
@@ -65,6 +68,7 @@ pub struct Options {
 pub struct Security {
     pub tokens: Option<Arc<Tokens>>,
     pub allowed: Option<Vec<String>>,
+    pub writable: Vec<String>,
     pub(crate) dialer: Dialer,
     tls: Option<ServerTlsConfig>,
     insecure: bool,
@@ -96,6 +100,7 @@ impl Security {
         Ok(Self {
             tokens,
             allowed: Some(allowed).filter(|all| !all.is_empty()),
+            writable: options.allow_write.iter().map(|typed| location::absolute(typed)).collect::<Result<_>>()?,
             dialer,
             tls,
             insecure: options.insecure,

@@ -87,7 +87,7 @@ impl Executor for RemoteWorker {
 }
 
 fn followed_by_keys(ticket: Vec<u8>, keys: Keys) -> BoxStream<'static, FlightData> {
-    let outputs = keys.map_ok(Output::Keys).chain(stream::iter([Ok(Output::Done(Outcome::default()))]));
+    let outputs = keys.map_ok(Output::Keys).chain(stream::iter([Ok(Output::Done(Box::default()))]));
     let rest = outputs.flat_map(messages).filter_map(|message| ready(message.ok()));
     stream::iter([FlightData::new().with_app_metadata(ticket)]).chain(rest).boxed()
 }
@@ -103,7 +103,7 @@ fn noted(message: FlightData) -> Result<Output> {
     match decode(&message.app_metadata)? {
         Note::Progress(rows) => Ok(Output::Progress(rows)),
         Note::Keys(index) => Ok(Output::Keys(Sections { index, bytes: message.data_body })),
-        Note::Done(outcome) => Ok(Output::Done(*outcome)),
+        Note::Done(outcome) => Ok(Output::Done(outcome)),
         Note::Failed(error) => Err(error),
     }
 }
@@ -138,7 +138,7 @@ pub fn messages(output: Result<Output>) -> Answers<FlightData> {
             message.data_body = sections.bytes;
             Note::Keys(sections.index)
         }
-        Ok(Output::Done(outcome)) => Note::Done(Box::new(outcome)),
+        Ok(Output::Done(outcome)) => Note::Done(outcome),
         Err(error) => Note::Failed(error),
     };
     stream::iter([Ok(message.with_app_metadata(encode(&note)))]).boxed()
@@ -161,7 +161,7 @@ mod tests {
         let keys = || Ok(Output::Keys(Sections { index: LaneIndex::default(), bytes: "keys".into() }));
         let received =
             |outputs: Vec<_>| keys_of(stream::iter(outputs).flat_map(messages).boxed()).try_collect::<Vec<_>>();
-        assert_eq!(received(vec![keys(), Ok(Output::Done(Outcome::default()))]).await.unwrap()[0].bytes, "keys");
+        assert_eq!(received(vec![keys(), Ok(Output::Done(Box::default()))]).await.unwrap()[0].bytes, "keys");
         assert!(received(vec![keys()]).await.is_err());
         assert_eq!(received(vec![keys(), Err(Error::new("the disk"))]).await.unwrap_err(), Error::new("the disk"));
     }

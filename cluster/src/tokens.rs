@@ -18,6 +18,8 @@ pub enum Role {
     Read,
     /// Also submits jobs, and cancels its own.
     Submit,
+    /// Also writes to its tables.
+    Write,
     /// Also cancels any job that it sees, and lists the workers.
     Admin,
     /// What the servers of a cluster show each other.
@@ -62,7 +64,7 @@ impl Tokens {
             let (line, column) = (error.line(), error.column());
             Error::new(format!(
                 "line {line}, column {column}: expected a JSON list of objects with `name`, `token`, \
-                 `role` (read, submit, admin or worker) and `tables`"
+                 `role` (read, submit, write, admin or worker) and `tables`"
             ))
         })?;
         let own = entries.iter().find(|entry| entry.role == Role::Worker).map(|entry| entry.token.clone());

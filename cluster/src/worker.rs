@@ -74,7 +74,11 @@ pub async fn serve(options: Options, budget: Budget, stop: CancellationToken) ->
     let roster = Arc::new(Roster { dialer: security.dialer.clone(), members: Mutex::default() });
     let allowed = security.allowed.clone();
     let policy = move |access: Access| Access { allowed: allowed_by_both(allowed.clone(), access.allowed), ..access };
+    let writable = Some(security.writable.clone()).filter(|all| !all.is_empty());
+    let write_policy =
+        move |access: Access| Access { allowed: allowed_by_both(writable.clone(), access.allowed), ..access };
     let worker = Worker::new(budget)?.with_peers(roster.clone()).with_access_policy(Arc::new(policy));
+    let worker = worker.with_write_policy(Arc::new(write_policy));
 
     let counts = Arc::new(Counts::default());
     let health = HealthReporter::new();

@@ -47,9 +47,18 @@ pub struct SortTerm {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Alteration {
-    AddColumns { columns: Vec<NewColumn>, if_absent: bool },
-    DropColumns { paths: Vec<Vec<String>>, if_present: bool },
-    RenameColumn { path: Vec<String>, name: String },
+    AddColumns {
+        columns: Vec<NewColumn>,
+        if_absent: bool,
+    },
+    DropColumns {
+        paths: Vec<Vec<String>>,
+        if_present: bool,
+    },
+    RenameColumn {
+        path: Vec<String>,
+        name: String,
+    },
     AddPartitionField(PartitionTerm),
     /// By its term, or else by its name, which is the term's one column.
     DropPartitionField(PartitionTerm),

@@ -32,6 +32,7 @@ pub mod request;
 pub mod schema;
 pub mod value;
 pub mod words;
+pub mod writing;
 pub mod yaml;
 
 pub use error::{Context, Error, ErrorKind, Result, Subject, near_match};

@@ -1,5 +1,6 @@
 //! What a scan gives its user. Serialised, it is the JSON report; every other format is drawn from it.
 
+use crate::writing::Written;
 use std::collections::BTreeMap;
 
 use chrono::{DateTime, Utc};
@@ -56,6 +57,9 @@ pub struct Report {
     /// Of a request for them, newest first.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub commits: Option<Vec<Commit>>,
+    /// Of a write.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub written: Option<Written>,
     /// Oddities of the table that did not stop the scan. They hold no data values.
     pub warnings: Vec<String>,
     pub work: Work,

@@ -1,5 +1,6 @@
 //! What a user asks for. The same request runs in the user's process or on a coordinator, and holds no credential.
 
+use crate::writing::Write;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,12 @@ pub struct Request {
     pub compare: Option<Comparison>,
     /// Asks for the table's commits in the place of a scan.
     pub commits: bool,
+    /// A write to make in the place of a scan.
+    pub write: Option<Write>,
+    /// The table for the new rows that would stop a write.
+    pub quarantine: Option<String>,
+    /// The table to which a row is added for each rule.
+    pub results: Option<String>,
 
     /// The text of a rules file or a contract.
     pub rules: Option<String>,

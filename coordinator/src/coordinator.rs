@@ -19,7 +19,7 @@ use crate::bind::{self, Redaction};
 use crate::planning;
 use crate::run::Run;
 use crate::scheduler::Scheduler;
-use crate::{Job, State, compare, execute, explain, judge, past, redact, selection, since, trend};
+use crate::{Job, State, compare, execute, explain, judge, past, redact, selection, since, trend, write};
 
 #[derive(Clone)]
 pub struct Coordinator {
@@ -28,13 +28,15 @@ pub struct Coordinator {
     pub state: Option<State>,
     /// The only locations that tables may lie in, with all below them. `None` allows all.
     pub allowed: Option<Vec<String>>,
+    /// The same for the tables that are written to.
+    pub writable: Option<Vec<String>>,
     /// The bytes of data files for each task, in the place of a size that suits the table and the cluster.
     pub task_size: Option<u64>,
 }
 
 impl Coordinator {
     pub fn new(scheduler: Scheduler, catalogs: Catalogs) -> Self {
-        Self { scheduler, catalogs, state: None, allowed: None, task_size: None }
+        Self { scheduler, catalogs, state: None, allowed: None, writable: None, task_size: None }
     }
 
     /// Dropping the future cancels the job's tasks.
@@ -54,6 +56,9 @@ impl Coordinator {
         if let Err(error) = self.keep(request, job, &report).await {
             (report.status, report.reason) = (Status::Error, Some(format!("the run was not kept: {error}")));
         }
+        if let Err(error) = write::add_results(self, job, request, &report).await {
+            (report.status, report.reason) = (Status::Error, Some(format!("--results: {error}")));
+        }
         Ok(report)
     }
 
@@ -61,11 +66,24 @@ impl Coordinator {
         if request.compare.is_some() {
             return compare::run(self, job, request, now).await;
         }
+        if let Some(asked) = &request.write {
+            return Box::pin(write::run(self, job, request, asked, now)).await;
+        }
         if request.commits {
             return explain::commits(self, job, request).await;
         }
         let table = self.open_requested(request, job).await?;
         let request = &self.place_in_time(request, &table, job).await;
+        self.scan_opened(request, job, now, table).await
+    }
+
+    pub(crate) async fn scan_opened(
+        &self,
+        request: &Request,
+        job: &Job,
+        now: DateTime<Utc>,
+        table: Opened,
+    ) -> Result<Report> {
         if let Some(cause) = &request.rules_error {
             return Err(Error::new(cause));
         }
@@ -130,7 +148,7 @@ impl Coordinator {
 
     fn caching(&self, request: &Request) -> Caching {
         match (&self.state, request.no_cache) {
-            _ if request.sql.is_some() || request.dry_run => Caching::Off,
+            _ if request.sql.is_some() || request.write.is_some() || request.dry_run => Caching::Off,
             (None, _) => Caching::Off,
             (Some(_), true) => Caching::Refresh,
             (Some(_), false) => Caching::On,
@@ -168,12 +186,14 @@ impl Coordinator {
         let opened = Opened::with_options(source, pinned, self.allowed.clone(), &request.maps, selector, files).await;
         // It is not yet known which columns are redacted, and an error may name a folder such as `email=x`.
         let may_redact = request.no_values || !request.redact.is_empty() || request.rules.is_some();
-        let mut table =
-            opened.map_err(|error| if may_redact { Opened::without_folder_values(error) } else { error })?;
+        let table = opened.map_err(|error| if may_redact { Opened::without_folder_values(error) } else { error })?;
+        job.pin([(key, table.table.metadata_file.clone())].into());
+        Ok(self.for_job(table, request, job))
+    }
+
+    pub(crate) fn for_job(&self, mut table: Opened, request: &Request, job: &Job) -> Opened {
         table.memory = self.scheduler.memory().clone();
         let table = table.recorded_by(self.state.is_some().then(|| job.live.lock().footprint.clone()));
-        let table = table.found_by(job.finder(self.caching(request)));
-        job.pin([(key, table.table.metadata_file.clone())].into());
-        Ok(table)
+        table.found_by(job.finder(self.caching(request)))
     }
 }

@@ -97,6 +97,8 @@ impl Reader<'_> {
     }
 
     async fn add_keys(&self, mut examples: Vec<&mut Example>) -> Result<()> {
+        // Those of a comparison come with its key.
+        examples.retain(|example| example.key.is_empty());
         let key = &self.run.bound.row_key;
         let names: Vec<String> = key.iter().map(|column| column.column().name()).collect();
         examples.retain_mut(|example| {

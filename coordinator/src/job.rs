@@ -43,6 +43,8 @@ pub struct Job {
     pub submitted_at: Option<DateTime<Utc>>,
     /// Asked for every table before it is opened, those of lookups and queries too.
     pub may_read: MayRead,
+    /// Asked as well for every table before it is written to.
+    pub may_write: MayRead,
     /// Asked for a table that cannot be found, before the job says why. Its refusal must be that of `may_read`.
     pub may_know: MayKnow,
     pub(crate) queue: Queue,
@@ -109,6 +111,7 @@ impl Job {
             id: id.into(),
             submitted_at: None,
             may_read: Arc::new(|_| Ok(())),
+            may_write: Arc::new(|_| Ok(())),
             may_know: Arc::new(|_| Ok(())),
             queue,
             live: Arc::default(),
@@ -133,6 +136,11 @@ impl Job {
         let runtime = Handle::current();
         std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES).spawn(move || runtime.block_on(work))?;
         receiver.await.map_err(|_| Error::new("a fault in icegauge stopped the job; the log has more"))?
+    }
+
+    /// For work on its behalf that is no part of its result, and that its readers need not be allowed.
+    pub(crate) fn apart(&self) -> Self {
+        Self { may_read: Arc::new(|_| Ok(())), live: Arc::default(), part: None, ..self.clone() }
     }
 
     pub(crate) fn admit(&self, source: &Source) -> Result<()> {

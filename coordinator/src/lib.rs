@@ -12,7 +12,8 @@
 //! - `explain`: why the failed rules fail; `anomalies`: where what is unusual lies.
 //! - `past`: the earlier runs that it is compared with, and its own place among them.
 //!
-//! `compare` takes the place of those for a comparison of rows. [`state`] is what is kept from run to run.
+//! `compare` takes the place of those for a comparison of rows, and `write` puts them between new rows and their
+//! commit. [`state`] is what is kept from run to run.
 
 mod anomalies;
 mod bind;
@@ -38,6 +39,7 @@ pub mod spool;
 pub mod state;
 mod trend;
 mod waves;
+mod write;
 
 pub use self::coordinator::Coordinator;
 pub use self::job::{Job, Pins, Progress};

@@ -125,7 +125,7 @@ impl Coordinator {
 
     fn history_for(&self, request: &Request) -> Option<&State> {
         let is_scan = request.sql.is_none() && request.compare.is_none() && request.write.is_none() && !request.commits;
-self.state.as_ref().filter(|_| is_scan && !request.unrecorded && !request.dry_run)
+        self.state.as_ref().filter(|_| is_scan && !request.unrecorded && !request.dry_run)
     }
 
     /// The table under which to keep a scan that could not open it. A mistyped name is no table, and neither is one

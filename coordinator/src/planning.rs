@@ -26,13 +26,14 @@ pub(crate) async fn plan_for_query(
     redaction: &Redaction,
 ) -> Result<Plan> {
     let schema = Schema { fields: redaction.visible(&table.schema.fields) };
-    let pruning = icegauge_sql::query_predicate(sql, &schema, now).await;
-    let pruning = pruning.map_err(|error| redaction.explain(error, &table.schema))?;
+    icegauge_sql::only_query(sql)?;
+    let needs = icegauge_sql::query_needs(sql, &[("t", &schema)], now).await;
+    let pruning = needs.map_err(|error| redaction.explain(error, &table.schema))?.predicates.pop();
     let reading = reading(&table, None, redaction);
-    Plan::new(table, reading, Some(pruning)).await
+    Plan::new(table, reading, pruning).await
 }
 
-fn reading(table: &Opened, filter: Option<Sql>, redaction: &Redaction) -> Reading {
+pub(crate) fn reading(table: &Opened, filter: Option<Sql>, redaction: &Redaction) -> Reading {
     Reading {
         filter_reads_redacted: filter.as_ref().is_some_and(|sql| redaction.touches(&sql.columns)),
         hidden_folders: redaction.hidden_folders(&table.table.metadata),

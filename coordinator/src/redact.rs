@@ -12,7 +12,7 @@ pub(crate) use icegauge_measure::groups::REDACTED;
 use crate::bind::{BoundRule, Redaction};
 use crate::run::Run;
 
-const WITHHELD: &str = "it failed, and the cause could quote a redacted value";
+pub(crate) const WITHHELD: &str = "it failed, and the cause could quote a redacted value";
 
 /// `errors` has, for each rule, what kept it from a verdict.
 pub(crate) fn report(run: &Run, mut report: Report, errors: Vec<Option<Error>>) -> Report {

@@ -1,6 +1,6 @@
 //! The snapshot that `--since` means, and the rows that arrived after it.
 
-mod rewritten;
+pub(crate) mod rewritten;
 
 use std::collections::{HashMap, HashSet};
 

@@ -94,6 +94,7 @@ fn job(job: &icegauge_proto::Job) -> Job {
             Kind::Commits => Some("commits"),
             Kind::Anomalies => Some("anomalies"),
             Kind::Profile => Some("profile"),
+            Kind::Write => Some("write"),
         },
         seconds: (ended.unwrap_or_else(Utc::now) - submitted).as_seconds_f64(),
         progress: (counts_rows && state == JobState::Running).then_some((job.rows_read, job.rows_expected)),
@@ -121,7 +122,11 @@ pub(crate) async fn job_page(site: Shared, Extension(visitor): Extension<Visitor
                 RowDiff::of(report).map(Box::new).map_or(JobResult::None, JobResult::Changes)
             }
             (Kind::Commits, Some(report)) => JobResult::Commits(report.commits.unwrap_or_default()),
-            (Kind::Scan | Kind::DryRun | Kind::Anomalies | Kind::Profile, Some(report)) => {
+            (Kind::Write, Some(Report { written: Some(written), .. })) if written.judged.is_none() => {
+                let job = Job { message: Some(written.summary), ..job };
+                return Ok(dashboard::ended_job(&job, &JobResult::None, frame)?);
+            }
+            (Kind::Scan | Kind::DryRun | Kind::Anomalies | Kind::Profile | Kind::Write, Some(report)) => {
                 let (state, folder) = (&site.dashboard.state, &report.table.location);
                 let earlier = state.runs_before_report(&report).await?;
                 let has_runs = !state.runs(&table_key(folder), 1, |run| visitor.knows(run)).await?.is_empty();

@@ -19,7 +19,7 @@
 //! # }
 //! ```
 //!
-//! - [`Session::run`] takes a scan or a query: `local` runs it here, and `remote` as a job on a coordinator.
+//! - [`Session::run`] takes a scan, a query or a write: `local` runs it here, and `remote` as a job on a coordinator.
 //! - [`Session::suggest`] and [`Session::diff`] are made of several scans.
 //!
 //! Nothing here prints. A front end follows the work through an [`Observer`], and cancels it by dropping the future.
@@ -30,6 +30,7 @@ mod diff;
 mod local;
 mod observer;
 mod remote;
+pub mod script;
 mod session;
 mod snapshots;
 mod suggest;

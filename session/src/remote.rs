@@ -21,7 +21,9 @@ pub(crate) async fn run(client: &Client, request: &Request, observer: &dyn Obser
     };
     let report = report.await;
     std::mem::forget(cancel);
-    finish(client, &id, report?, request.failed_rows || request.sql.is_some()).await
+    let report = report?;
+    let is_query = request.sql.is_some() || (request.write.is_some() && report.written.is_none());
+    finish(client, &id, report, request.failed_rows || is_query).await
 }
 
 pub(crate) async fn finish(client: &Client, id: &str, report: Report, with_rows: bool) -> Result<Finished> {

@@ -23,6 +23,7 @@ mod scan;
 mod units;
 mod watchdog;
 mod worker;
+mod write;
 
 pub use self::engine::{Peers, StageGuard};
 pub use self::watchdog::{memory_ceiling, watch_process_memory};

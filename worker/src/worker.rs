@@ -16,7 +16,7 @@ use icegauge_scan::memory::Pool;
 use icegauge_scan::rows::{RowFilter, Rows};
 use icegauge_scan::split::Slice;
 use icegauge_storage::{Access, Storage};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 
 use crate::engine::{self, Peers};
 use crate::keys::{self, KeySet};
@@ -24,7 +24,7 @@ use crate::meter::Meters;
 use crate::rules::Expression;
 use crate::scan::{Compiled, Pass};
 use crate::watchdog::Watchdog;
-use crate::{compare, explain, fetch};
+use crate::{compare, explain, fetch, write};
 
 pub(crate) type AccessPolicy = Arc<dyn Fn(Access) -> Access + Send + Sync>;
 
@@ -33,6 +33,7 @@ pub struct Worker {
     pub(crate) shared: Arc<Shared>,
     pub(crate) peers: Option<Arc<dyn Peers>>,
     policy: Option<AccessPolicy>,
+    write_policy: Option<AccessPolicy>,
     /// Of the task that it runs.
     pub(crate) batch_rows: Option<u64>,
 }
@@ -45,6 +46,8 @@ pub(crate) struct Shared {
     pub meters: Meters,
     storages: Cache<Storage>,
     watchdog: Watchdog,
+    /// One permit for each thread that may be writing rows, with its share of the memory.
+    writers: Semaphore,
 }
 
 /// Where a task puts what it yields. Sending waits while the receiver is behind.
@@ -79,10 +82,11 @@ impl Worker {
             compiled: Cache::of_entries(64),
             meters: Meters::new(),
             storages: Cache::of_entries(64),
+            writers: Semaphore::new(budget.threads),
             watchdog: Watchdog::new(budget, reader.memory.clone()),
             reader,
         };
-        Ok(Self { shared: Arc::new(shared), peers: None, policy: None, batch_rows: None })
+        Ok(Self { shared: Arc::new(shared), peers: None, policy: None, write_policy: None, batch_rows: None })
     }
 
     /// Lets queries spread over other workers.
@@ -93,6 +97,11 @@ impl Worker {
     /// Passes the storage settings of every task and query plan through `policy` before they are used.
     pub fn with_access_policy(self, policy: Arc<dyn Fn(Access) -> Access + Send + Sync>) -> Self {
         Self { policy: Some(policy), ..self }
+    }
+
+    /// For the settings with which files are written, as well.
+    pub fn with_write_policy(self, policy: Arc<dyn Fn(Access) -> Access + Send + Sync>) -> Self {
+        Self { write_policy: Some(policy), ..self }
     }
 
     pub fn budget(&self) -> Budget {
@@ -139,6 +148,7 @@ impl Worker {
                     Work::Fetch(rows) => fetch::run(&worker, rows, task.slice).await,
                     Work::Compare(step) => compare::run(worker, *step, task.slice, sink.clone()).await,
                     Work::Explain(step) => explain::run(worker, *step, task.slice, sink.clone()).await,
+                    Work::Write(step) => write::run(worker, *step, task.slice, sink.clone()).await,
                     Work::Query(query) => worker.metered_query(*query, task.slice, &task.peers, &sink).await,
                 }
             };
@@ -146,7 +156,7 @@ impl Worker {
                 outcome = work => outcome?,
                 error = shared.watchdog.task_alarm(task.job) => return Err(error),
             };
-            sink.send(Output::Done(outcome)).await
+            sink.send(Output::Done(Box::new(outcome))).await
         });
         let conceal = move |error: Error| match error.kind {
             // The coordinator logs it before it tries again, and the engine takes some faults of the data for the network's.
@@ -176,6 +186,15 @@ impl Worker {
         let filter = filter.map(|filter| Box::new(filter) as Box<dyn RowFilter>);
         let storage = self.storage(&slice.access).await?.with_count(self.shared.meters.count_of(&slice).await);
         Ok(Rows::new(self.shared.reader.clone(), storage, slice, filter))
+    }
+
+    pub(crate) async fn turn_to_write(&self, threads: usize) -> Result<SemaphorePermit<'_>> {
+        self.shared.writers.acquire_many(threads as u32).await.map_err(Error::caused_by)
+    }
+
+    pub(crate) async fn storage_for_writing(&self, access: Access) -> Result<Storage> {
+        let access = self.write_policy.iter().fold(access, |access, policy| policy(access));
+        Ok(Storage::clone(&*self.storage(&access).await?))
     }
 
     /// Clients outlive a task, so that its successors find their connections open.

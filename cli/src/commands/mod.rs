@@ -4,11 +4,15 @@ mod anomalies;
 mod coordinator;
 mod dashboard;
 mod diff;
+mod exec;
 mod failed_rows;
+mod gate;
 mod health;
 mod history;
 mod jobs;
+mod load;
 mod project;
+mod publish;
 mod relocate;
 mod scan;
 mod snapshots;
@@ -29,6 +33,9 @@ pub enum Command {
     Diff(Box<diff::Diff>),
     Snapshots(Box<snapshots::Snapshots>),
     Anomalies(Box<anomalies::Anomalies>),
+    Exec(Box<exec::Exec>),
+    Load(Box<load::Load>),
+    Publish(Box<publish::Publish>),
     Project(Box<project::Project>),
     Dashboard(Box<dashboard::Dashboard>),
     Tables(tables::Tables),
@@ -58,6 +65,9 @@ impl Command {
             Self::Diff(command) => command.run().await,
             Self::Snapshots(command) => command.run().await,
             Self::Anomalies(command) => command.run().await,
+            Self::Exec(command) => command.run().await,
+            Self::Load(command) => command.run().await,
+            Self::Publish(command) => command.run().await,
             Self::Project(command) => command.run().await,
             Self::Dashboard(command) => command.run().await,
             Self::Tables(command) => command.run().await,

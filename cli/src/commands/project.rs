@@ -8,7 +8,7 @@ use std::sync::{Arc, Once};
 
 use clap::{Args, ValueEnum};
 use icegauge_common::report::Status;
-use icegauge_common::{Error, Result};
+use icegauge_common::{Error, Result, location};
 use icegauge_coordinator::state::{Holder, Lock};
 use icegauge_monitor::Monitor;
 
@@ -36,6 +36,9 @@ pub struct Project {
     /// Check each table's rules against its schema, and stop
     #[arg(long)]
     dry_run: bool,
+    /// Add a row for each rule of each scan to this Iceberg table, which is made on first use
+    #[arg(long, value_name = "TABLE")]
+    results: Option<String>,
     /// Send no alerts
     #[arg(long)]
     no_alerts: bool,
@@ -58,7 +61,12 @@ enum Format {
 
 impl Project {
     pub async fn run(self) -> Result<u8> {
-        let project = icegauge_monitor::Project::load(&self.file, &self.variables.iter().cloned().collect())?;
+        let mut project = icegauge_monitor::Project::load(&self.file, &self.variables.iter().cloned().collect())?;
+        if let Some(table) = &self.results {
+            // A relative path starts here, and not at the project file.
+            let table = if table.contains('/') { location::absolute(table)? } else { table.clone() };
+            project.tables.iter_mut().for_each(|entry| entry.request.results = Some(table.clone()));
+        }
         let project = Arc::new(if self.no_alerts { project.without_alerts() } else { project });
         let format = output::format(self.format, self.output.as_deref(), Format::Text)?;
         let monitor = self.monitor(project.clone())?;

@@ -1,7 +1,5 @@
 //! `icegauge scan`.
 
-use std::path::PathBuf;
-
 use clap::Args;
 use icegauge_common::report::Report;
 use icegauge_common::request::Request;
@@ -9,7 +7,7 @@ use icegauge_common::{Error, Result};
 use icegauge_report::{Format, Run};
 
 use super::{failed_rows, health, history};
-use crate::options::{TableOptions, names, pair};
+use crate::options::{RuleOptions, TableOptions, names};
 use crate::output;
 use crate::reporting::ReportOptions;
 use crate::run::{RunOptions, open_state};
@@ -35,45 +33,23 @@ pub struct Scan {
     #[arg(long, value_name = "A,B", value_delimiter = ',', help_heading = "Rows")]
     columns: Vec<String>,
 
-    /// A rules file, or an ODCS contract (repeatable)
-    #[arg(long, value_name = "FILE", help_heading = "Rules")]
-    rules: Vec<PathBuf>,
-    /// The object that describes the table, in a contract that has several
-    #[arg(long, value_name = "NAME", help_heading = "Rules")]
-    object: Option<String>,
-    /// Fill ${NAME} in the rules (repeatable)
-    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = pair, help_heading = "Rules")]
-    variables: Vec<(String, String)>,
-    /// Run only the rules with one of these tags
-    #[arg(long, value_name = "TAG", value_delimiter = ',', help_heading = "Rules")]
-    only: Vec<String>,
+    #[command(flatten)]
+    rules: RuleOptions,
     /// Check the rules against the schema, and stop
     #[arg(long, help_heading = "Rules")]
     dry_run: bool,
     /// Apply the rules alone, and read only their columns
     #[arg(long, help_heading = "Rules")]
     no_profile: bool,
-    /// Pass even if there is not one row
-    #[arg(long, help_heading = "Rules")]
-    allow_empty: bool,
 
     #[command(flatten)]
     report: ReportOptions,
     /// Add the scores of each partition
     #[arg(long, help_heading = "Output")]
     by_partition: bool,
-    /// Say why each failed rule fails: the commits, segments and values of its misses
-    #[arg(long, help_heading = "Output")]
-    explain: bool,
     /// Add the health of the table's files to the HTML report
     #[arg(long, help_heading = "Output")]
     health: bool,
-    /// Write each row that misses a rule to this .csv or .parquet file, or as Parquet to this folder
-    #[arg(long, value_name = "PATH", help_heading = "Output")]
-    failed_rows: Option<PathBuf>,
-    /// Keep all values out of every output, message and stored state
-    #[arg(long, help_heading = "Privacy")]
-    no_values: bool,
 
     #[command(flatten)]
     run: RunOptions,
@@ -93,6 +69,7 @@ impl Scan {
             return Err(Error::new("--health adds to the HTML report; add -o report.html, or run `icegauge health`"));
         }
         let folder = self
+            .rules
             .failed_rows
             .as_deref()
             .filter(|_| !self.dry_run)
@@ -119,20 +96,12 @@ impl Scan {
         let request = Request {
             since: self.since.clone(),
             columns: names(&self.columns),
-
-            object: self.object.clone(),
-            variables: self.variables.iter().cloned().collect(),
-            only: names(&self.only),
             dry_run: self.dry_run,
-            allow_empty: self.allow_empty,
             no_profile: self.no_profile,
             by_partition: self.by_partition,
-            explain: self.explain,
-            failed_rows: self.failed_rows.is_some(),
-            no_values: self.no_values,
             ..self.table.request()?
         };
-        let request = icegauge_checks::read_files(request, &self.rules);
+        let request = self.rules.applied_to(request);
         // Where there is a history, a rules file that has gone must show in it.
         let is_kept = self.run.state.is_some() || !(self.run.remote.server.is_empty() || self.detach);
         match &request.rules_error {

@@ -19,6 +19,9 @@ pub fn to_request(scan: Scan) -> Answer<Request> {
     Ok(Request {
         watch: scan.watch.map(severity).transpose()?,
         compare: scan.compare.map(|json| parse("`compare`", json.as_bytes())).transpose()?,
+        write: scan.write.map(|json| parse("`write`", json.as_bytes())).transpose()?,
+        quarantine: scan.quarantine,
+        results: scan.results,
         csv: CsvOptions { delimiter: scan.csv_delimiter, null: scan.csv_null },
         commits: scan.commits,
         explain: scan.explain,
@@ -65,6 +68,9 @@ pub fn to_scan(request: Request) -> Scan {
     Scan {
         watch: request.watch.map(severity),
         compare: request.compare.map(|it| serde_json::to_string(&it).expect("a comparison is JSON")),
+        write: request.write.map(|it| serde_json::to_string(&it).expect("a write is JSON")),
+        quarantine: request.quarantine,
+        results: request.results,
         csv_delimiter: request.csv.delimiter,
         csv_null: request.csv.null,
         commits: request.commits,

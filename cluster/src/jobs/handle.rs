@@ -133,7 +133,8 @@ impl Handle {
     }
 
     pub async fn cancel(&self, caller: &Caller) -> Answer<()> {
-        let is_own = caller.role == Role::Submit && self.entry.read(|record| record.owner == caller.name);
+        let is_own =
+            matches!(caller.role, Role::Submit | Role::Write) && self.entry.read(|record| record.owner == caller.name);
         if !is_own && caller.role != Role::Admin {
             return Err(Status::permission_denied("only the token that submitted a job, or an admin's, may cancel it"));
         }

@@ -117,10 +117,11 @@ impl Registry {
             version: RECORD_VERSION,
             id: id.clone(),
             table: request.table.clone(),
-            is_query: request.sql.is_some(),
+            is_query: Kind::of(&request) == Kind::Query,
             kind: Kind::of(&request),
             owner: caller.name.clone(),
             scope: caller.scope.clone(),
+            may_write: matches!(caller.role, Role::Write | Role::Admin),
             tables,
             pins: Default::default(),
             footprint: Default::default(),
@@ -157,10 +158,20 @@ impl Registry {
         let Caller { name, role, scope } = caller;
         let Request { table, base, maps, compare, .. } = request;
         let tables: Vec<&String> = [table].into_iter().chain(compare.iter().flat_map(|it| &it.table)).collect();
-        if !matches!(role, Role::Submit | Role::Admin) {
+        if !matches!(role, Role::Submit | Role::Write | Role::Admin) {
             return Err(Status::permission_denied(format!(
                 "the role of the token `{name}` does not allow it to submit"
             )));
+        }
+        if Kind::of(request) == Kind::Write || request.results.is_some() {
+            if !matches!(role, Role::Write | Role::Admin) {
+                return Err(Status::permission_denied(read_only(name)));
+            }
+            if self.0.coordinator.writable.as_ref().is_some_and(Vec::is_empty) {
+                return Err(Status::permission_denied(
+                    "the coordinator writes to no table, since it has no --allow-write",
+                ));
+            }
         }
         if tables.iter().any(|table| table.is_empty() || table.len() > MAX_TEXT) {
             return Err(Status::invalid_argument(format!("`table` must be given, in at most {MAX_TEXT} bytes")));
@@ -175,7 +186,8 @@ impl Registry {
             return Err(Status::permission_denied(why));
         }
         let mut found = Vec::new();
-        for table in tables {
+        // A write's table need not exist yet.
+        for table in tables.into_iter().filter(|_| request.write.is_none()) {
             // Whether a table outside the scope exists is not the caller's to know.
             match self.0.coordinator.catalogs.find(table, base).await {
                 Ok(it) if scope.covers(it.name.as_deref(), &it.location) => found.push((it.name, it.location)),
@@ -237,6 +249,10 @@ impl Registry {
             }
         }
     }
+}
+
+fn read_only(name: &str) -> String {
+    format!("the token `{name}` lacks the role `write`")
 }
 
 fn outside_scope(name: &str) -> String {

@@ -4,8 +4,10 @@ use chrono::{DateTime, Utc};
 use icegauge_common::footprint::Footprint;
 use icegauge_common::report::Status;
 use icegauge_common::request::Request;
+use icegauge_common::writing::Write;
 use icegauge_coordinator::Pins;
 use icegauge_proto::job;
+use icegauge_sql::statement::Statement;
 use serde::{Deserialize, Serialize};
 
 use crate::tokens::{Caller, Scope};
@@ -26,6 +28,9 @@ pub struct Record {
     pub owner: String,
     /// The owner's, which a resumed run keeps to.
     pub scope: Scope,
+    /// Whether the owner may write within that scope.
+    #[serde(default)]
+    pub may_write: bool,
     /// The name and the location of each table that the job has opened.
     pub tables: Vec<(Option<String>, String)>,
     /// What the first run opened, so that no later one sees another snapshot.
@@ -59,6 +64,7 @@ pub enum Kind {
     Comparison,
     Commits,
     Anomalies,
+    Write,
     /// Any other scan that stays out of the history.
     Profile,
 }
@@ -66,6 +72,12 @@ pub enum Kind {
 impl Kind {
     pub fn of(request: &Request) -> Self {
         match request {
+            Request { write: Some(Write::Exec { sql, .. }), .. }
+                if matches!(Statement::parse(sql), Ok(Statement::Select(_))) =>
+            {
+                Self::Query
+            }
+            Request { write: Some(_), .. } => Self::Write,
             Request { compare: Some(_), .. } => Self::Comparison,
             Request { commits: true, .. } => Self::Commits,
             Request { sql: Some(_), .. } => Self::Query,
@@ -87,6 +99,7 @@ impl From<Kind> for job::Kind {
             Kind::Commits => Self::Commits,
             Kind::Anomalies => Self::Anomalies,
             Kind::Profile => Self::Profile,
+            Kind::Write => Self::Write,
         }
     }
 }

@@ -18,7 +18,7 @@ use tracing::Instrument;
 
 use super::handle::{TICK, deposed};
 use super::record::{Alarm, End, Record, Results};
-use super::{Handle, outside_scope, shortened, status};
+use super::{Handle, outside_scope, read_only, shortened, status};
 use crate::flight::Answer;
 use crate::tokens::allowed_by_both;
 
@@ -102,7 +102,8 @@ impl Handle {
             self.save().await?;
         }
         let allowed = allowed_by_both(shared.coordinator.allowed.clone(), record.scope.folders());
-        let coordinator = Coordinator { allowed, ..shared.coordinator.clone() };
+        let writable = allowed_by_both(shared.coordinator.writable.clone(), allowed.clone());
+        let coordinator = Coordinator { allowed, writable, ..shared.coordinator.clone() };
         let mut job = Job::new(&record.id, scheduler.job(&record.id));
         let entry = Arc::downgrade(&self.entry);
         let (scope, owner) = (record.scope.clone(), record.owner.clone());
@@ -110,6 +111,13 @@ impl Handle {
         let refusal = Error::new(outside_scope(&owner));
         job.may_know =
             Arc::new(move |table| if known.covers(Some(table), table) { Ok(()) } else { Err(refusal.clone()) });
+        let (within, writer, may_write) = (scope.clone(), owner.clone(), record.may_write);
+        job.may_write =
+            Arc::new(move |source: &Source| match within.covers(source.name.as_deref(), &source.location) {
+                true if may_write => Ok(()),
+                true => Err(Error::new(read_only(&writer))),
+                false => Err(Error::new(outside_scope(&writer))),
+            });
         job.may_read = Arc::new(move |source: &Source| {
             if !scope.covers(source.name.as_deref(), &source.location) {
                 return Err(Error::new(outside_scope(&owner)));

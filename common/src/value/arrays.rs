@@ -126,28 +126,46 @@ pub fn plain_column(array: &ArrayRef) -> Result<(ArrayRef, Type)> {
 
 /// What has no Iceberg type is text.
 pub fn nearest_type(data_type: &DataType) -> Type {
-    let field = |name: &str, data_type: &DataType| Field::optional(0, name, nearest_type(data_type));
+    widened(narrowest_type(data_type))
+}
+
+fn widened(ty: Type) -> Type {
+    let field = |field: Field| Field { ty: widened(field.ty), ..field };
+    match ty {
+        Type::Int => Type::Long,
+        Type::Decimal { scale, .. } => Type::Decimal { precision: 38, scale },
+        Type::Struct(members) => Type::Struct(members.into_iter().map(field).collect()),
+        Type::List(element) => Type::List(Box::new(field(*element))),
+        Type::Map(entry) => Type::Map(Box::new(entry.map(field))),
+        other => other,
+    }
+}
+
+/// As [`nearest_type`], with no wider numbers than are needed.
+pub fn narrowest_type(data_type: &DataType) -> Type {
+    let field = |name: &str, data_type: &DataType| Field::optional(0, name, narrowest_type(data_type));
     match data_type {
         DataType::Null => Type::Unknown,
         DataType::Boolean => Type::Boolean,
+        DataType::Int8 | DataType::Int16 | DataType::Int32 | DataType::UInt8 | DataType::UInt16 => Type::Int,
         ty if ty.is_integer() => Type::Long,
         DataType::Float16 | DataType::Float32 => Type::Float,
         DataType::Float64 => Type::Double,
-        DataType::Decimal32(_, scale @ 0..)
-        | DataType::Decimal64(_, scale @ 0..)
-        | DataType::Decimal128(_, scale @ 0..) => Type::Decimal { precision: 38, scale: *scale as u8 },
+        DataType::Decimal32(precision, scale @ 0..)
+        | DataType::Decimal64(precision, scale @ 0..)
+        | DataType::Decimal128(precision, scale @ 0..) => Type::Decimal { precision: *precision, scale: *scale as u8 },
         DataType::Date32 | DataType::Date64 => Type::Date,
         DataType::Time32(_) | DataType::Time64(_) => Type::Time,
         DataType::Timestamp(unit, zone) => {
             Type::Timestamp { zoned: zone.is_some(), nanos: *unit == arrow::datatypes::TimeUnit::Nanosecond }
         }
         DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_) => Type::Binary,
-        DataType::Dictionary(_, values) => nearest_type(values),
+        DataType::Dictionary(_, values) => narrowest_type(values),
         DataType::Struct(members) => Type::Struct(members.iter().map(|m| field(m.name(), m.data_type())).collect()),
         DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
             Type::List(Box::new(field("element", item.data_type())))
         }
-        DataType::Map(entries, _) => match nearest_type(entries.data_type()).children() {
+        DataType::Map(entries, _) => match narrowest_type(entries.data_type()).children() {
             [key, value] => Type::Map(Box::new([key.clone(), value.clone()])),
             _ => Type::String,
         },

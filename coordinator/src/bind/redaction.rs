@@ -40,6 +40,17 @@ impl Redaction {
         Ok(Self { everything: request.no_values, ids, names, folders: Arc::default() })
     }
 
+    /// For a request that reads several tables, of which none need have a column.
+    pub(crate) fn by_names(request: &Request) -> Self {
+        let top_level =
+            |name: &String| [name.to_lowercase(), name.split('.').next().unwrap_or_default().to_lowercase()];
+        Self {
+            everything: request.no_values,
+            names: request.redact.iter().flat_map(top_level).collect(),
+            ..Self::default()
+        }
+    }
+
     /// For another table that a rule reads.
     pub(crate) fn in_other(&self, schema: &Schema) -> Self {
         let columns =

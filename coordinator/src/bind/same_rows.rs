@@ -17,7 +17,7 @@ impl Binder<'_> {
         if rule.per.is_some() || rule.nulls_fail || !rule.missing_values.is_empty() {
             return Err(Error::new("`same_rows` compares whole rows, and takes no `per`, `nulls` or `missing_values`"));
         }
-        let other = Arc::new(self.open_compared(check).await?);
+        let other = Arc::new(self.open_compared(rule, check).await?);
         let both = self.request.filter.iter().chain(&rule.filter);
         // A condition may end in a comment.
         let both = Some(both.map(|sql| format!("({sql}\n)")).join(" AND ")).filter(|sql| !sql.is_empty());
@@ -52,10 +52,10 @@ impl Binder<'_> {
         Ok(Need::SameRows(Arc::new(compare::SameRows::new(sides, scanned))))
     }
 
-    /// A relative path starts at the rules file.
-    async fn open_compared(&self, check: &SameRows) -> Result<Opened> {
+    /// A relative path starts at the rule's file.
+    async fn open_compared(&self, rule: &Rule, check: &SameRows) -> Result<Opened> {
         let Self { coordinator, request, job, .. } = *self;
-        let beside_rules = request.rules_file.as_deref().map_or(request.base.as_str(), |file| location::split(file).0);
+        let beside_rules = rule.file.as_deref().map_or(request.base.as_str(), |file| location::split(file).0);
         let (table, base) =
             check.table.as_ref().map_or((&request.table, &*request.base), |table| (table, beside_rules));
         let read_as = Some(&self.plan.table.schema);

@@ -202,6 +202,7 @@ impl Attempts<'_> {
                     self.rows_read.fetch_add(rows_read.saturating_sub(counted), Relaxed);
                 }
                 Output::Done(outcome) => {
+                    let outcome = *outcome;
                     if self.is_scan.load(Relaxed) {
                         let mut finished = self.queue.finished.lock();
                         *finished = (finished.0 + started.elapsed(), finished.1 + 1);

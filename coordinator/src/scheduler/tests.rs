@@ -4,7 +4,7 @@ use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use futures::future::{BoxFuture, join_all};
 use futures::{FutureExt, StreamExt, stream};
 use icegauge_common::{Error, ErrorKind};
-use icegauge_measure::task::{Outcome, Scan, Work};
+use icegauge_measure::task::{Scan, Work};
 use icegauge_scan::split::{Reading, Slice};
 use icegauge_storage::Resolver;
 use tokio::sync::Semaphore;
@@ -25,7 +25,7 @@ impl Executor for Fake {
         let (may_end, error) = (self.may_end.clone(), self.error.clone());
         let end = async move {
             may_end.acquire().await.unwrap().forget();
-            error.map_or(Ok(Output::Done(Outcome::default())), Err)
+            error.map_or(Ok(Output::Done(Box::default())), Err)
         };
         stream::iter([Ok(Output::Rows(row)), Ok(Output::Progress(10))]).chain(end.into_stream()).boxed()
     }

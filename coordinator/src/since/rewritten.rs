@@ -42,7 +42,7 @@ pub(super) async fn new_rows(
     Ok(by_path(found, new_splits))
 }
 
-fn by_path(found: Misses, splits: &[Split]) -> HashMap<String, RoaringTreemap> {
+pub(crate) fn by_path(found: Misses, splits: &[Split]) -> HashMap<String, RoaringTreemap> {
     let paths: HashMap<u128, &String> = splits.iter().map(|it| (fingerprint(&it.file.path), &it.file.path)).collect();
     let mut files = HashMap::<String, RoaringTreemap>::new();
     for (row_group, rows) in found.0 {

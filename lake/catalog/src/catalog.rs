@@ -1,10 +1,10 @@
 //! What is asked of a catalog: a table's metadata file, its tables, and changes to its entries.
 
-use std::sync::Arc;
 use crate::config::Config;
 use crate::writing::{Commit, Keeper, only_files};
 use icegauge_common::location;
 use serde_json::Value as Json;
+use std::sync::Arc;
 use std::time::Duration;
 
 use icegauge_common::{Context, Error, Result};
@@ -55,7 +55,9 @@ pub enum Place {
     Exactly(String),
     /// Any other folder would do.
     Usually(String),
-    Staged { metadata: Json, access: Access },
+    Staged {
+        metadata: Json,
+        access: Box<Access> },
     /// The catalog has made the table.
     Made,
 }
@@ -67,7 +69,7 @@ pub fn is_defined(properties: &Properties) -> bool {
 
 impl Catalog {
     pub async fn open(name: &str, properties: &Properties, config: Arc<Config>) -> Result<Self> {
-let access = config.access(Some(properties));
+        let access = config.access(Some(properties));
         let uri = properties.text("uri").context(|| "it has no `uri`");
         let kind = match properties.text("type") {
             Some(kind) => kind.to_lowercase(),
@@ -85,7 +87,7 @@ let access = config.access(Some(properties));
             other => return Err(Error::new(format!("its type is `{other}`, and not rest, glue, sql, hive or hadoop"))),
         };
         let warehouse = properties.text("warehouse").map(str::to_owned);
-Ok(Self { name: name.to_owned(), access, warehouse, config, kind })
+        Ok(Self { name: name.to_owned(), access, warehouse, config, kind })
     }
 
     pub fn full_name(&self, table: &TableName) -> String {
@@ -100,18 +102,25 @@ Ok(Self { name: name.to_owned(), access, warehouse, config, kind })
     pub async fn load(&self, table: &TableName) -> Result<Found> {
         // A reader who has no such connection may have the same credentials under another name.
         let access = |connection: Option<&str>| match connection.and_then(|name| self.config.catalog(name)) {
- Some(properties) => self.config.access(Some(properties)),
- None => self.access.clone(),
-};
-        let lasting = |Pointer { location, connection }| Found { location, metadata: None, access: access(connection.as_deref()), life: Duration::MAX };
+            Some(properties) => self.config.access(Some(properties)),
+            None => self.access.clone(),
+        };
+        let lasting = |Pointer { location, connection }| Found {
+            location,
+            metadata: None,
+            access: access(connection.as_deref()),
+            life: Duration::MAX,
+        };
         match &self.kind {
             Kind::Rest(rest) => rest.load(table, &access).await,
             Kind::Glue(glue) => glue.load(table).await.map(lasting),
             Kind::Sql(sql) => sql.load(table, self.config.names().count() > 1).await.map(lasting),
             Kind::Hive(hive) => hive.load(table).await.map(lasting),
-            Kind::Hadoop(hadoop) => hadoop.load(table).await.map(|location| lasting(Pointer { location, connection: None })),
+            Kind::Hadoop(hadoop) => {
+                hadoop.load(table).await.map(|location| lasting(Pointer { location, connection: None }))
+            }
         }
-.context(|| self.full_name(table))
+        .context(|| self.full_name(table))
     }
 
     /// The Iceberg tables in a namespace and in all below it.
@@ -162,7 +171,8 @@ Ok(Self { name: name.to_owned(), access, warehouse, config, kind })
         if table.parts().any(|part| part.contains('/')) {
             return Err(Error::new("a folder's name holds no slash; give the table a location"));
         }
-        let in_warehouse = self.warehouse.as_ref().map(|warehouse| location::join(warehouse.trim_end_matches('/'), &usual));
+        let in_warehouse =
+            self.warehouse.as_ref().map(|warehouse| location::join(warehouse.trim_end_matches('/'), &usual));
         let folder = of_namespace.filter(|folder| !folder.is_empty()).or(in_warehouse);
         let folder = folder.context(|| "the catalog has no `warehouse`, so give the table a location")?;
         let folder = if folder.contains(':') { folder } else { location::absolute(&folder)? };

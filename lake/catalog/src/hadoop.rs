@@ -40,7 +40,9 @@ impl Hadoop {
     pub fn place(&self, table: &TableName, given: Option<&str>) -> Result<String> {
         let folder = self.folder(table.parts())?;
         match given {
-            Some(given) if !location::same(given, &folder) => Err(Error::new(format!("in this catalog it can lie only in {folder}"))),
+            Some(given) if !location::same(given, &folder) => {
+                Err(Error::new(format!("in this catalog it can lie only in {folder}")))
+            }
             _ => Ok(folder),
         }
     }

@@ -103,9 +103,9 @@ impl Catalogs {
             }
         };
         Source::in_catalog(self.open(&catalog).await?, TableName::new(parts).context(|| table)?).await
-}
+    }
 
-/// The tables in a catalog, a namespace or a warehouse folder, at any depth, sorted, as [`Self::find`] takes them.
+    /// The tables in a catalog, a namespace or a warehouse folder, at any depth, sorted, as [`Self::find`] takes them.
     pub async fn tables(&self, within: &str, base: &str) -> Result<Listed<String>> {
         match self.target(within, Some(base))? {
             Target::Catalog(catalog, namespace) => self.tables_in(&catalog, &namespace).await?.unless_all_refused(),

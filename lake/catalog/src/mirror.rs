@@ -29,7 +29,8 @@ pub fn pointer(parameters: &Properties) -> Result<Pointer> {
 /// The parameters after a commit.
 pub fn parameters(mut parameters: Properties, commit: &Commit) -> Properties {
     // Engines would take these for the new version's.
-    let is_stale = |key: &str| key.starts_with("current-") || ["numFiles", "numRows", "totalSize", CONNECTION].contains(&key);
+    let is_stale =
+        |key: &str| key.starts_with("current-") || ["numFiles", "numRows", "totalSize", CONNECTION].contains(&key);
     parameters.retain(|key, _| !is_stale(key));
     let own = [
         ("table_type", Some("ICEBERG")),

@@ -71,7 +71,8 @@ impl Catalogs {
         if !all.first().is_some_and(is_catalog) {
             let defined: Vec<&str> = self.config.names().filter(is_catalog).collect();
             let only = Some(&defined).filter(|all| all.len() == 1).map(|all| all[0]);
-            let Some(catalog) = self.config.default_catalog().filter(is_catalog).or(connection.filter(is_catalog)).or(only)
+            let Some(catalog) =
+                self.config.default_catalog().filter(is_catalog).or(connection.filter(is_catalog)).or(only)
             else {
                 return own;
             };
@@ -123,7 +124,7 @@ impl Catalogs {
         Ok(match place {
             Place::Staged { metadata, access } => {
                 let folder = metadata["location"].as_str().context(|| "the catalog gave it no location")?.to_owned();
-                Reserved { source: source(&folder, access), folder, staged: Some(metadata), is_born: false }
+                Reserved { source: source(&folder, *access), folder, staged: Some(metadata), is_born: false }
             }
             Place::Made => {
                 let source = source("", own).again().await?;

@@ -101,7 +101,7 @@ pub struct DeleteSet {
 }
 
 /// How the files of a table become its rows.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Reading {
     pub resolver: Resolver,
     pub name_mapping: Option<NameMapping>,
@@ -114,7 +114,7 @@ pub struct Reading {
 }
 
 /// Some of a table's rows: all that a worker needs to read them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Slice {
     pub reading: Arc<Reading>,
     pub access: Access,
@@ -174,6 +174,15 @@ impl DeleteFile {
 }
 
 impl Split {
+    /// Of its whole file, or of a choice of that file's rows.
+    pub fn whole(&self, choice: Option<Choice>) -> Self {
+        let file = choice.map_or_else(
+            || self.file.clone(),
+            |choice| Arc::new(DataFile { choice: Some(choice), ..DataFile::clone(&self.file) }),
+        );
+        Self { file, range: 0..u64::MAX }
+    }
+
     /// One split of each file is its first, and stands for it in counts of files.
     pub fn is_first(&self) -> bool {
         self.range.start == 0

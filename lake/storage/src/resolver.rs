@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{File, Storage};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Resolver {
     /// The table's `location`, as its metadata has it.
     pub recorded: String,

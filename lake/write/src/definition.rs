@@ -73,7 +73,7 @@ pub async fn create(
     asked.insert(FORMAT_VERSION.into(), (version as u8).to_string());
     let request = json!({"schema": schema, "partition-spec": spec, "write-order": order, "properties": asked});
     let (location, connection) = (definition.location.as_deref(), properties.get(CONNECTION).map(String::as_str));
-let new = catalogs.reserve(NewTable { name, base, location, connection, request }, admit).await?;
+    let new = catalogs.reserve(NewTable { name, base, location, connection, request }, admit).await?;
     let access = Access { allowed: writable, ..new.source.access().await? };
     let storage = Storage::new(access.clone());
     if new.is_born {

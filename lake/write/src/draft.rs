@@ -63,6 +63,14 @@ impl<'a> Draft<'a> {
         }
     }
 
+    pub fn target(&self) -> &'a Target {
+        self.target
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.updates.is_empty() && self.target.is_born
+    }
+
     /// For reading. Its metadata is in no file.
     pub fn table(&self) -> Result<Table> {
         let current = Current {

@@ -4,6 +4,7 @@
 //!
 //! - [`rows`] writes batches of any source as data files, by the table's [`Layout`]. `conform` gives the values the
 //!   table's types, `grouping` their partitions and order, `parquet_file` their bytes, and `metrics` their statistics.
+//! - [`pieces`] reads another table's rows for that.
 //! - [`deletes`] writes position deletes and deletion vectors.
 //!
 //! A coordinator commits them, once:
@@ -23,6 +24,7 @@ mod layout;
 mod manifests;
 mod metrics;
 mod parquet_file;
+pub mod pieces;
 pub mod rows;
 mod target;
 

@@ -10,6 +10,7 @@ use icegauge_common::{Context, Error, Result};
 use icegauge_storage::Upload;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::properties::{WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
@@ -70,7 +71,7 @@ impl Encoder {
                     chunks.push(writer.close()?);
                 }
             }
-            parquet::errors::Result::Ok(chunks)
+            Ok::<_, ParquetError>(chunks)
         };
         let floats = self.fields.iter().enumerate().filter(|(_, field)| field.ty.is_float());
         let nans = floats.map(|(index, field)| (field.id, batches.iter().map(|batch| nans(batch.column(index))).sum()));

@@ -3,12 +3,13 @@
 //! Batches are taken in *runs* of a size that memory allows, each on a thread. A partition that has a fair share of a run
 //! gets a row group at once. The others' rows wait on disk until the end, and are then written one partition at a time.
 
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
-use arrow::compute::interleave_record_batch;
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::compute::{cast, interleave_record_batch};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::stream::{self, BoxStream};
@@ -18,7 +19,7 @@ use icegauge_common::value::Value;
 use icegauge_common::{Context, Result, location};
 use icegauge_scan::Reader;
 use icegauge_scan::budget::spawn;
-use icegauge_scan::digest::{RowDigester, Sum};
+use icegauge_scan::digest::{Digest, RowDigester, Sum};
 use icegauge_scan::read::{Values, faithful};
 use icegauge_scan::spill::{self, SpillFile};
 use icegauge_storage::{Storage, Upload};
@@ -45,17 +46,23 @@ pub struct Piece {
     pub types: Option<Arc<Vec<Field>>>,
 }
 
-#[derive(Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Written {
     pub files: Vec<NewFile>,
-    /// Of the pieces that had types, if it was asked for.
+    /// If it was asked for. Rows from a table count as they came, and others as they were written.
     pub digest: Sum,
+}
+
+pub struct Options {
+    pub fitting: Fitting,
+    pub wants_digest: bool,
+    /// How many of the reader's threads it takes, with their share of the memory.
+    pub threads: usize,
 }
 
 struct Writer {
     layout: Arc<Layout>,
-    fitting: Fitting,
-    wants_digest: bool,
+    options: Options,
     storage: Storage,
     reader: Arc<Reader>,
     encoder: Encoder,
@@ -77,20 +84,22 @@ struct OpenFile {
 #[derive(Default)]
 struct Waiting {
     file: Option<Arc<SpillFile>>,
-    /// Each partition's values, and where its rows lie.
-    partitions: BTreeMap<Vec<u8>, (Vec<Value>, Vec<Range<u64>>)>,
+    partitions: BTreeMap<Vec<u8>, WaitingRows>,
 }
+
+/// A partition's values, and where its rows lie.
+type WaitingRows = (Vec<Value>, Vec<Range<u64>>);
 
 /// If it fails, the files that it has finished are deleted.
 pub async fn write(
     pieces: BoxStream<'_, Result<Piece>>,
     layout: Arc<Layout>,
-    fitting: Fitting,
-    wants_digest: bool,
+    options: Options,
     storage: Storage,
     reader: Arc<Reader>,
 ) -> Result<Written> {
-    let (memory, threads) = (reader.memory.size(), reader.budget.threads);
+    let threads = options.threads;
+    let memory = reader.memory.size() / reader.budget.threads as u64 * threads as u64;
     let (target_bytes, is_sorted) = (layout.target_file_bytes()?, !layout.sort.is_empty());
     let most_run_bytes = if is_sorted { MOST_SORTED_RUN_BYTES } else { MOST_RUN_BYTES };
     let run_bytes = (memory / 4 / (RUN_EXPANSION * threads as u64 + 1)).clamp(1 << 18, most_run_bytes);
@@ -99,11 +108,10 @@ pub async fn write(
     held.try_grow(run_bytes * (RUN_EXPANSION * threads as u64 + 1))?;
     let writer = Arc::new(Writer {
         encoder: Encoder::new(&layout.schema.fields, layout.parquet_properties()?)?,
-        row_group_bytes: layout.row_group_bytes()?.min(target_bytes / 2).min(MOST_RUN_BYTES).max(1),
+        row_group_bytes: layout.row_group_bytes()?.min(target_bytes / 2).clamp(1, MOST_RUN_BYTES),
         most_open: most_open as usize,
         layout,
-        fitting,
-        wants_digest,
+        options,
         storage,
         reader,
         run_bytes,
@@ -135,7 +143,7 @@ impl Writer {
             let is_all = is_first && bytes < run_bytes;
             Result::<_>::Ok((!run.is_empty()).then_some(((run, is_all), (pieces, false))))
         });
-        let at_once = self.reader.budget.threads;
+        let at_once = self.options.threads;
         runs.boxed()
             .try_for_each_concurrent(at_once, |(run, is_all)| threads.cpu(self.clone().write_run(run, is_all)))
             .await?;
@@ -157,16 +165,13 @@ impl Writer {
     async fn write_run(self: Arc<Self>, run: Vec<Piece>, is_all: bool) -> Result<()> {
         let mut batches = Vec::new();
         for Piece { batch, types } in run {
-            if let Some(types) = types.as_ref().filter(|_| self.wants_digest) {
-                let columns = batch.columns().iter().zip(types.iter());
-                let columns = columns.map(|(array, field)| {
-                    Ok(Values::Plain(arrow::compute::cast(array, &faithful::data_type(&field.ty))?))
-                });
-                let digests = RowDigester::new(types).of(&columns.collect::<Result<Vec<_>>>()?, batch.num_rows());
+            let (types, fields) = (types.as_deref().map(Vec::as_slice), &self.layout.schema.fields);
+            let conformed = conform(&batch, types, fields, &self.encoder.schema, self.options.fitting)?;
+            if self.options.wants_digest {
+                let digests = types.map_or_else(|| digests(&conformed, fields), |types| digests(&batch, types))?;
                 self.written.lock().await.digest.add(&digests, None);
             }
-            let types = types.as_deref().map(Vec::as_slice);
-            batches.push(conform(&batch, types, &self.layout.schema.fields, &self.encoder.schema, self.fitting)?);
+            batches.push(conformed);
         }
         batches.retain(|batch| batch.num_rows() > 0);
         let (all, total): (Vec<&RecordBatch>, usize) =
@@ -177,9 +182,8 @@ impl Writer {
                 None => batches.clone(),
             };
             let is_fair = rows.is_none_or(|rows| rows.len() * FAIR_SHARE >= total);
-            if is_all {
-                self.write_files(values, vec![own].into_iter().map(Ok)).await?;
-            } else if !self.layout.sort.is_empty() && own.iter().map(RecordBatch::num_rows).sum::<usize>() == total {
+            if is_all || (!self.layout.sort.is_empty() && own.iter().map(RecordBatch::num_rows).sum::<usize>() == total)
+            {
                 self.write_files(values, vec![own].into_iter().map(Ok)).await?;
             } else if let Some(open) = self.open_file(&key, &values, is_fair).await {
                 for row_group in self.row_groups(own) {
@@ -341,6 +345,13 @@ impl Writer {
             parts.map(|(part, value)| format!("{}={}/", safe(&part.name), safe(&value.to_text(&part.ty)))).collect();
         location::join(&self.layout.folder, &format!("{folders}{}.parquet", uuid::Uuid::new_v4()))
     }
+}
+
+fn digests(batch: &RecordBatch, fields: &[Field]) -> Result<Vec<Digest>> {
+    let faithful =
+        |(array, field): (&ArrayRef, &Field)| Ok(Values::Plain(cast(array, &faithful::data_type(&field.ty))?));
+    let columns: Vec<Values> = batch.columns().iter().zip(fields).map(faithful).collect::<Result<_>>()?;
+    Ok(RowDigester::new(fields).of(&columns, batch.num_rows()))
 }
 
 /// Of a slice, only its own part counts.

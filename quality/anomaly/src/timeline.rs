@@ -64,7 +64,7 @@ impl Timeline {
         let ended = || rows.cells.range(..(present, 0));
         let Some(((oldest, _), (newest, _))) = ended().next().zip(ended().next_back()) else { return timeline };
         let loads: HashMap<i64, DateTime<Utc>> = table.loads().map(|load| (load.id, load.time)).collect();
-        let delay = Delay::of(ended().rev().take(ARRIVALS), &loads, every);
+        let delay = Delay::of(ended().rev().take(ARRIVALS).map(|(period, cell)| (period, &**cell)), &loads, every);
 
         let last_written = table.loads().next_back().map_or(table.updated_at, |load| load.time).min(table.now);
         let newest_end = every.start(newest.0 + 1) + delay.usual;
@@ -147,11 +147,11 @@ impl Timeline {
 impl Delay {
     /// From the last periods, newest first. Those of a backfill say nothing of it.
     fn of<'a>(
-        periods: impl Iterator<Item = (&'a Period, &'a Box<Cell>)>,
+        periods: impl Iterator<Item = (&'a Period, &'a Cell)>,
         loads: &HashMap<i64, DateTime<Utc>>,
         every: Every,
     ) -> Self {
-        let arrival = |(period, cell): (&Period, &Box<Cell>)| {
+        let arrival = |(period, cell): (&Period, &Cell)| {
             let commits = cell.commits.iter().filter_map(|(id, rows)| Some((*loads.get(id)?, *rows))).sorted();
             let mut arrived = 0;
             let mut so_far = commits.map(|(time, rows)| {

@@ -9,8 +9,8 @@ use icegauge_common::schema::{Field, Schema, Type};
 use serde::{Deserialize, Serialize};
 
 pub const RULE: &str = "_rule";
-const FILE: &str = "_file";
-const POSITION: &str = "_pos";
+pub const FILE: &str = "_file";
+pub const POSITION: &str = "_pos";
 const DETAIL: &str = "_detail";
 /// These two follow from the verdicts, so the coordinator adds them.
 pub const SEVERITY: &str = "_severity";

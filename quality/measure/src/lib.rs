@@ -5,7 +5,7 @@
 //! - [`partial`]: the mergeable states that come back; [`failed_rows`]: the rows that do.
 //! - [`keys`]: the tasks of a key check, and what they find; [`compare`]: those of a comparison of rows.
 //! - [`groups`]: what the rows of a group must come to.
-//! - [`explain`]: the pass that finds why rules fail.
+//! - [`explain`]: the pass that finds why rules fail; [`write`]: the tasks that write files.
 
 pub mod compare;
 pub mod explain;
@@ -16,3 +16,4 @@ pub mod measurement;
 pub mod notation;
 pub mod partial;
 pub mod task;
+pub mod write;

@@ -1,5 +1,7 @@
 //! What a coordinator asks of a worker, and what comes back.
 
+use crate::write::WriteTask;
+use icegauge_write::rows::Written;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -23,7 +25,7 @@ use crate::partial::{Partial, State, Tally};
 
 /// Changes with the encoding or the meaning of a task or a partial. Peers must agree on it, and stored partials of
 /// another version are computed again.
-pub const WIRE_VERSION: u32 = 3;
+pub const WIRE_VERSION: u32 = 2;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
@@ -46,6 +48,7 @@ pub enum Work {
     Fetch(Fetch),
     Compare(Box<CompareTask>),
     Explain(Box<ExplainTask>),
+    Write(Box<WriteTask>),
 }
 
 /// One pass over the slice that makes all the measurements.
@@ -80,7 +83,7 @@ pub struct Fetch {
     pub columns: Vec<ColumnRef>,
 }
 
-/// A question about the slice, which is the table `t`.
+/// A question about the slice, which is the table `t` unless its schema is empty.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Query {
     pub statement: Statement,
@@ -139,7 +142,7 @@ pub enum Output {
     Keys(Sections),
     /// How many more rows have been read.
     Progress(u64),
-    Done(Outcome),
+    Done(Box<Outcome>),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -149,6 +152,7 @@ pub struct Outcome {
     /// Of a key check.
     pub findings: Findings,
     pub explained: Explained,
+    pub written: Written,
 }
 
 impl Outcome {

@@ -165,7 +165,7 @@ impl Watcher {
             listing.fault.iter().for_each(|error| tracing::warn!(pattern, %error, "the listing failed"));
             kept.err().iter().for_each(|error| tracing::warn!(pattern, %error, "the listing was not kept or told"));
         };
-        join_all(listings.iter().map(|listing| take_in(listing))).await;
+        join_all(listings.iter().map(take_in)).await;
         listings
     }
 

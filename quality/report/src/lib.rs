@@ -19,6 +19,7 @@ pub mod snapshots;
 mod templates;
 mod text;
 mod view;
+mod written;
 
 use icegauge_common::Result;
 use icegauge_common::report::Report;
@@ -29,6 +30,9 @@ pub use options::{Finding, Health, Options, Run};
 pub use text::{column_history, diff, health, history, table};
 
 pub fn report(report: &Report, format: Format, options: &Options) -> Result<String> {
+    if let Some(written) = &report.written {
+        return written::report(report, written, format, options);
+    }
     match format {
         Format::Text => Ok(text::report(report, options)),
         Format::Json => json(report),

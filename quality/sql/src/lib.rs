@@ -9,6 +9,8 @@
 //!   DataFusion's optimizer rules.
 //! - `errors` puts what goes wrong into the user's terms.
 //!
+//! [`statement`] reads the statements that define and change tables.
+//!
 //! `condition` takes a test of one row through those steps, and `query` a query. `tests/system/sql` compares both with
 //! DuckDB on generated SQL; a form or a rule that it does not cover is not to be trusted.
 
@@ -19,6 +21,7 @@ mod plan;
 mod predicate;
 mod query;
 mod session;
+pub mod statement;
 mod syntax;
 mod types;
 
@@ -27,7 +30,8 @@ pub use self::errors::{explain, into_engine, ours};
 pub use self::plan::optimize;
 pub use self::predicate::predicate;
 pub use self::query::{
-    Checked, can_spread, can_travel, check_query, depends_on_clock, plan_query, query_predicate, register,
+    Checked, Needs, can_spread, can_travel, check_query, depends_on_clock, named_tables, plan_query, query_needs,
+    register,
 };
 pub use self::session::{config, with_features};
-pub use self::syntax::{only_query, selects_only_columns};
+pub use self::syntax::{NamedTable, TableName, Version, only_query, selects_only_columns};

@@ -1,9 +1,11 @@
 //! A query over some tables, which it can only read.
 
+use crate::syntax::NamedTable;
+use icegauge_common::value::narrowest_type;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{FieldRef, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
@@ -39,7 +41,7 @@ const MOST_TRAVELLING_DEPTH: usize = 20;
 
 /// The optimized plan of a query over the tables that `state` has, whose schemas these are.
 pub async fn plan_query(text: &str, state: &SessionState, schemas: &[&Schema]) -> Result<LogicalPlan> {
-    let written = syntax::only_query(text)?;
+    let (written, _) = syntax::query_of_tables(text)?;
     let planned = async {
         let mut statement = written.clone();
         syntax::prepare(&mut statement, schemas)?;
@@ -77,17 +79,39 @@ pub async fn check_query(text: &str, tables: &[(&str, &Schema)]) -> Result<Check
     })
 }
 
-/// What holds for each row of `t` that the query needs, and the columns that it is about.
-pub async fn query_predicate(text: &str, schema: &Schema, now: DateTime<Utc>) -> Result<(Vec<Field>, Predicate)> {
-    let mut scans = scans(&plan_without_rows(text, &[("t", schema)], now).await?)?;
-    scans.retain(|scan| scan.table_name.table() == "t");
+/// The tables that a query of `exec` names.
+pub fn named_tables(text: &str) -> Result<Vec<NamedTable>> {
+    syntax::query_of_tables(text).map(|(_, tables)| tables)
+}
+
+/// What a query needs of its tables, and gives.
+pub struct Needs {
+    /// For each table, what holds for each row that it needs, and the columns that this is about.
+    pub predicates: Vec<(Vec<Field>, Predicate)>,
+    /// Their ids mean nothing.
+    pub results: Vec<Field>,
+}
+
+pub async fn query_needs(text: &str, tables: &[(&str, &Schema)], now: DateTime<Utc>) -> Result<Needs> {
+    let plan = plan_without_rows(text, tables, now).await?;
+    let scans = scans(&plan)?;
+    let result = |field: &FieldRef| Field::optional(0, field.name(), narrowest_type(field.data_type()));
+    Ok(Needs {
+        predicates: tables.iter().map(|(name, schema)| predicate_of(&scans, name, schema)).collect(),
+        results: plan.schema().fields().iter().map(result).collect(),
+    })
+}
+
+fn predicate_of(scans: &[TableScan], name: &str, schema: &Schema) -> (Vec<Field>, Predicate) {
+    let is_of_it = |scan: &&TableScan| scan.table_name.table().to_lowercase() == name.to_lowercase();
+    let scans: Vec<&TableScan> = scans.iter().filter(is_of_it).collect();
     let filters = scans.iter().flat_map(|scan| &scan.filters);
     let named: BTreeSet<&str> = filters.flat_map(Expr::column_refs).map(|column| column.name()).collect();
     let columns: Vec<Field> = schema.fields.iter().filter(|field| named.contains(&*field.name)).cloned().collect();
     let of_scan =
         |scan: &TableScan| Predicate::All(scan.filters.iter().map(|it| predicate::of(it, &columns)).collect());
-    let predicate = Predicate::Any(scans.iter().map(of_scan).collect());
-    Ok((columns, predicate))
+    let predicate = Predicate::Any(scans.iter().copied().map(of_scan).collect());
+    (columns, predicate)
 }
 
 async fn plan_without_rows(text: &str, tables: &[(&str, &Schema)], now: DateTime<Utc>) -> Result<LogicalPlan> {

@@ -22,7 +22,8 @@ def as_an_editor_reads(text):
 
 @pytest.fixture
 def scan(lake):
-    (lake.folder / "customers").symlink_to(EXAMPLES / "customers")
+    for table in ["customers", "orders"]:
+        (lake.folder / table).symlink_to(EXAMPLES / table)
     options = ["--no-profile", "--var", "DAY=2026-03-05", "--state", lake.folder / "state"]
     return lambda text: lake.scan(EXAMPLES / "orders", text, *options)
 

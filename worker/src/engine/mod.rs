@@ -26,7 +26,7 @@ use icegauge_measure::task::Output;
 use icegauge_sql::{explain as from_engine, into_engine, ours};
 
 use self::checkpoint::{Control, StopOnDrop, with_checkpoints};
-pub(crate) use self::query::query;
+pub(crate) use self::query::{query, results};
 pub use self::session::Peers;
 pub(crate) use self::session::runtime;
 pub use self::stage::StageGuard;

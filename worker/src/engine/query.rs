@@ -34,13 +34,29 @@ pub(crate) async fn query(
     peers: &[String],
     sink: &Sink,
 ) -> Result<Outcome> {
-    let (head, peers) = (worker.clone(), peers.to_vec());
     let failures = if let Statement::Failures(failures) = &query.statement { Some(failures.clone()) } else { None };
-    let mut batches = execute(worker, async move {
+    let mut batches = results(worker, query, slice, peers);
+    if let Some(failures) = failures {
+        return count_failures(batches, *failures, sink).await;
+    }
+    while let Some(batch) = batches.try_next().await? {
+        sink.send(Output::Rows(batch)).await?;
+    }
+    Ok(Outcome::default())
+}
+
+pub(crate) fn results(
+    worker: &Worker,
+    query: Query,
+    slice: Slice,
+    peers: &[String],
+) -> BoxStream<'static, Result<RecordBatch>> {
+    let (head, peers) = (worker.clone(), peers.to_vec());
+    execute(worker, async move {
         let mut tables = query.others;
         let other_tables = tables.len();
         tables.extend(query.new_rows.map(|slice| (NEW_ROWS.into(), query.schema.clone(), slice)));
-        tables.push(("t".into(), query.schema, slice));
+        tables.extend((!query.schema.fields.is_empty()).then(|| ("t".into(), query.schema, slice)));
         let bytes: u64 = tables.iter().flat_map(|(_, _, slice)| &slice.splits).map(Split::bytes).sum();
         let context = SessionContext::from(session(&head, bytes, &peers)?);
         let filter = query.filter.as_ref().map(icegauge_sql::simplified).transpose()?.map(|(filter, _)| filter);
@@ -68,14 +84,7 @@ pub(crate) async fn query(
         }
         let plan = state.query_planner().create_physical_plan(&plan, &state).await.map_err(from_engine)?;
         Ok((state, plan))
-    });
-    if let Some(failures) = failures {
-        return count_failures(batches, *failures, sink).await;
-    }
-    while let Some(batch) = batches.try_next().await? {
-        sink.send(Output::Rows(batch)).await?;
-    }
-    Ok(Outcome::default())
+    })
 }
 
 async fn count_failures(

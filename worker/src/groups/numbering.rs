@@ -70,11 +70,12 @@ impl Numbering {
 
     /// One code for each row, if every column has a dictionary and they are small enough.
     fn combined_codes(&mut self, columns: &[Values], rows: usize) -> Option<Vec<u32>> {
-        let coded = |values| {
-            if let &Values::Coded { ref dictionary, ref codes } = values { Some((dictionary, codes)) } else { None }
-        };
-        let coded: Vec<(&ArrayRef, &UInt32Array)> = columns.iter().map(coded).collect::<Option<_>>()?;
-        let combinations =
+        let coded = columns.iter().map(|values| match values {
+Values::Coded { dictionary, codes } => Some((dictionary, codes)),
+Values::Plain(_) => None,
+});
+let coded: Vec<(&ArrayRef, &UInt32Array)> = coded.collect::<Option<_>>()?;
+let combinations =
             coded.iter().try_fold(1usize, |product, (dictionary, _)| product.checked_mul(dictionary.len() + 1));
         let combinations = combinations.filter(|count| *count <= MOST_COMBINATIONS)?;
         let is_known = self.dictionaries.len() == coded.len()

@@ -72,7 +72,7 @@ fn collect(worker: &Worker, collections: Vec<Collection>, bucketing: &Bucketing)
     let (reader, bucketing) = (worker.clone(), bucketing.clone());
     worker.streamed(|sink| async move {
         let outcome = read(collections, |collection| collect_one(&reader, collection, &bucketing, &sink)).await?;
-        sink.send(Output::Done(outcome)).await
+        sink.send(Output::Done(Box::new(outcome))).await
     })
 }
 
@@ -126,7 +126,7 @@ async fn next_sections(outputs: &mut Outputs, outcome: &mut Outcome, sink: &Sink
     while let Some(output) = outputs.try_next().await? {
         match output {
             Output::Keys(sections) => return Ok(Some(sections)),
-            Output::Done(done) => *outcome = done,
+            Output::Done(done) => *outcome = *done,
             Output::Rows(_) | Output::Progress(_) => sink.send(output).await?,
         }
     }

@@ -51,7 +51,8 @@ impl Glue {
     }
 
     pub async fn load(&self, table: &TableName) -> Result<Pointer> {
-        let reply = self.call::<Reply>("GetTable", json!({"DatabaseName": table.database()?, "Name": table.name})).await?;
+        let reply =
+            self.call::<Reply>("GetTable", json!({"DatabaseName": table.database()?, "Name": table.name})).await?;
         let table = reply.and_then(|reply| reply.table).ok_or_else(no_table)?;
         pointer(&table.parameters.unwrap_or_default())
     }
@@ -93,12 +94,12 @@ impl Glue {
 
     /// `None` if what it names is not there.
     async fn call<T: DeserializeOwned>(&self, action: &str, arguments: Value) -> Result<Option<T>> {
- let answer = self.client.send(&self.request(action, arguments).await?).await?;
- if is_exception(&answer, "EntityNotFoundException") { Ok(None) } else { answer.json().map(Some) }
-}
+        let answer = self.client.send(&self.request(action, arguments).await?).await?;
+        if is_exception(&answer, "EntityNotFoundException") { Ok(None) } else { answer.json().map(Some) }
+    }
 
-async fn request(&self, action: &str, mut arguments: Value) -> Result<HttpRequest> {
-if let Some(id) = &self.catalog_id {
+    async fn request(&self, action: &str, mut arguments: Value) -> Result<HttpRequest> {
+        if let Some(id) = &self.catalog_id {
             arguments["CatalogId"] = id.as_str().into();
         }
         let mut request = http::Request::post(&self.url)
@@ -107,10 +108,10 @@ if let Some(id) = &self.catalog_id {
             .body(arguments.to_string().into())
             .map_err(Error::caused_by)?;
         self.aws.sign(&mut request, "glue", &self.region).await?;
-Ok(request)
-}
+        Ok(request)
+    }
 }
 
 fn is_exception(answer: &Answer, name: &str) -> bool {
- answer.field(&["/__type"]).is_some_and(|kind| kind.ends_with(name))
+    answer.field(&["/__type"]).is_some_and(|kind| kind.ends_with(name))
 }

@@ -39,7 +39,8 @@ impl Glue {
         }
         let version = found["VersionId"].as_str().context(|| "Glue gives no `VersionId`, so it could lose a commit")?;
         let input = table_input(table, found, parameters, commit);
-        let arguments = json!({"DatabaseName": database, "TableInput": input, "VersionId": version, "SkipArchive": true});
+        let arguments =
+            json!({"DatabaseName": database, "TableInput": input, "VersionId": version, "SkipArchive": true});
         self.change("UpdateTable", arguments).await
     }
 

@@ -3,10 +3,10 @@
 mod wire;
 mod writing;
 
-use thrift::protocol::TType;
 use crate::mirror::pointer;
 use icegauge_common::{Context, Error, ErrorKind, Result};
 use icegauge_storage::{Properties, Settings};
+use thrift::protocol::TType;
 
 use self::wire::{Connection, Value};
 use crate::catalog::{Pointer, in_namespace, no_namespace, no_table};
@@ -36,11 +36,11 @@ impl Hive {
     }
 
     pub async fn load(&self, table: &TableName) -> Result<Pointer> {
- let table = table.clone();
- self.session(move |hive| pointer(&parameters(&get_table(hive, &table)?))).await
-}
+        let table = table.clone();
+        self.session(move |hive| pointer(&parameters(&get_table(hive, &table)?))).await
+    }
 
-pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
+    pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
         let only = name::database(namespace)?.map(str::to_lowercase);
         self.session(move |hive| {
             let mut call = |method, arguments| result(hive.call(method, arguments).map_err(broken)?);
@@ -55,8 +55,7 @@ pub async fn list(&self, namespace: &[String]) -> Result<Listed<TableName>> {
                 for names in call("get_all_tables", vec![(1, database.into())])?.items().chunks(100) {
                     let names = Value::texts(names.iter().map(Value::text));
                     let found = call("get_table_objects_by_name_req", request(database, names))?;
-                    let iceberg =
-                        found.field(1).items().iter().filter(|table| pointer(&parameters(table)).is_ok());
+                    let iceberg = found.field(1).items().iter().filter(|table| pointer(&parameters(table)).is_ok());
                     let name = |table: &Value| table.field(1).text().to_owned();
                     tables
                         .extend(iceberg.map(|table| TableName { namespace: vec![database.into()], name: name(table) }));

@@ -5,8 +5,8 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::time::Duration;
 
 use thrift::protocol::{
-    TBinaryInputProtocol, TBinaryOutputProtocol, TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier, TMessageIdentifier,
-    TMessageType, TOutputProtocol, TType,
+    TBinaryInputProtocol, TBinaryOutputProtocol, TFieldIdentifier, TInputProtocol, TListIdentifier, TMapIdentifier,
+    TMessageIdentifier, TMessageType, TOutputProtocol, TType,
 };
 
 /// A table's grants lie at depth 8.
@@ -41,7 +41,7 @@ impl Value {
         Self::Struct(fields.into_iter().filter(|(known, _)| *known != id).chain([(id, value)]).collect())
     }
 
-pub fn field(&self, id: i16) -> &Self {
+    pub fn field(&self, id: i16) -> &Self {
         let Self::Struct(fields) = self else { return &Self::Skipped };
         fields.iter().find(|(known, _)| *known == id).map_or(&Self::Skipped, |(_, value)| value)
     }
@@ -63,9 +63,9 @@ pub fn field(&self, id: i16) -> &Self {
             Self::Text(_) => TType::String,
             Self::Int(_) => TType::I32,
             Self::Bool(_) => TType::Bool,
-Self::Long(_) => TType::I64,
-Self::List(..) => TType::List,
-Self::Map(..) => TType::Map,
+            Self::Long(_) => TType::I64,
+            Self::List(..) => TType::List,
+            Self::Map(..) => TType::Map,
             Self::Struct(_) => TType::Struct,
             Self::Skipped => TType::Void,
         }
@@ -76,23 +76,26 @@ Self::Map(..) => TType::Map,
             Self::Text(text) => out.write_string(text),
             Self::Int(number) => out.write_i32(*number),
             Self::Bool(flag) => out.write_bool(*flag),
-Self::Long(number) => out.write_i64(*number),
-Self::List(kind, items) => {
- out.write_list_begin(&TListIdentifier::new(*kind, items.len() as i32))?;
- items.iter().try_for_each(|item| item.write(out))
-}
-Self::Map([keys, values], pairs) => {
- out.write_map_begin(&TMapIdentifier::new(*keys, *values, pairs.len() as i32))?;
- pairs.iter().flat_map(|(key, value)| [key, value]).try_for_each(|item| item.write(out))
-}
-Self::Struct(fields) => {
+            Self::Long(number) => out.write_i64(*number),
+            Self::List(kind, items) => {
+                out.write_list_begin(&TListIdentifier::new(*kind, items.len() as i32))?;
+                items.iter().try_for_each(|item| item.write(out))
+            }
+            Self::Map([keys, values], pairs) => {
+                out.write_map_begin(&TMapIdentifier::new(*keys, *values, pairs.len() as i32))?;
+                pairs.iter().flat_map(|(key, value)| [key, value]).try_for_each(|item| item.write(out))
+            }
+            Self::Struct(fields) => {
                 for (id, value) in fields.iter().filter(|(_, value)| !matches!(value, Self::Skipped)) {
                     out.write_field_begin(&TFieldIdentifier::new("", value.kind(), *id))?;
                     value.write(out)?;
                 }
                 out.write_field_stop()
             }
-            Self::Skipped => Err(thrift::new_application_error(thrift::ApplicationErrorKind::Unknown, "its entry holds a value of an unknown kind")),
+            Self::Skipped => Err(thrift::new_application_error(
+                thrift::ApplicationErrorKind::Unknown,
+                "its entry holds a value of an unknown kind",
+            )),
         }
     }
 
@@ -100,9 +103,9 @@ Self::Struct(fields) => {
         Ok(match kind {
             TType::String => Self::Text(String::from_utf8_lossy(&input.read_bytes()?).into_owned()),
             TType::Bool => Self::Bool(input.read_bool()?),
-TType::I32 => Self::Int(input.read_i32()?),
-TType::I64 => Self::Long(input.read_i64()?),
-TType::List if depth < MAX_DEPTH => {
+            TType::I32 => Self::Int(input.read_i32()?),
+            TType::I64 => Self::Long(input.read_i64()?),
+            TType::List if depth < MAX_DEPTH => {
                 let list = input.read_list_begin()?;
                 let items = (0..list.size).map(|_| Self::read(input, list.element_type, depth + 1));
                 Self::List(list.element_type, items.collect::<Result<_, _>>()?)
@@ -110,10 +113,9 @@ TType::List if depth < MAX_DEPTH => {
             TType::Map if depth < MAX_DEPTH => {
                 let map = input.read_map_begin()?;
                 let kinds = [map.key_type, map.value_type].map(|kind| kind.unwrap_or(TType::Void));
-let mut read = |kind: TType| Self::read(input, kind, depth + 1);
-let pairs = (0..map.size).map(|_| Ok((read(kinds[0])?, read(kinds[1])?)));
-Self::Map(kinds, pairs.collect::<thrift::Result<_>>()?)
-
+                let mut read = |kind: TType| Self::read(input, kind, depth + 1);
+                let pairs = (0..map.size).map(|_| Ok((read(kinds[0])?, read(kinds[1])?)));
+                Self::Map(kinds, pairs.collect::<thrift::Result<_>>()?)
             }
             TType::Struct if depth < MAX_DEPTH => {
                 let mut fields = Vec::new();

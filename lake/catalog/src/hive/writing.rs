@@ -118,8 +118,13 @@ impl Entry {
 
     fn applied_to(&self, table: Value, parameters: Properties) -> Value {
         let (requirements, updates) = Default::default();
-        let commit =
-            Commit { previous: self.previous.as_deref(), file: &self.file, metadata: &self.metadata, requirements, updates };
+        let commit = Commit {
+            previous: self.previous.as_deref(),
+            file: &self.file,
+            metadata: &self.metadata,
+            requirements,
+            updates,
+        };
         let column = |column: mirror::Column| {
             let comment = column.comment.map_or(Value::Skipped, Value::Text);
             Value::Struct(vec![(1, Value::Text(column.name)), (2, Value::Text(column.ty)), (3, comment)])

@@ -107,7 +107,7 @@ impl Rest {
     }
 
     /// `access` gives the user's own settings for a table with some connection, or none.
-pub async fn load(&self, table: &TableName, access: &(dyn Fn(Option<&str>) -> Access + Sync)) -> Result<Found> {
+    pub async fn load(&self, table: &TableName, access: &(dyn Fn(Option<&str>) -> Access + Sync)) -> Result<Found> {
         if table.namespace.is_empty() {
             return Err(no_table());
         }
@@ -116,13 +116,13 @@ pub async fn load(&self, table: &TableName, access: &(dyn Fn(Option<&str>) -> Ac
         let loaded = self.load_with_access(&self.table_path(table), &own.properties, declines_signing).await?;
         let own = access(loaded.metadata["properties"][CONNECTION].as_str());
         self.found(table, loaded, &own).await
-}
+    }
 
-async fn found(&self, table: &TableName, loaded: Loaded, own: &Access) -> Result<Found> {
+    async fn found(&self, table: &TableName, loaded: Loaded, own: &Access) -> Result<Found> {
         let path = self.table_path(table);
         let own_settings = self.settings.around(&overlay(&self.table_settings, &own.properties));
         let declines_signing = signing::is_enabled(&own.properties)? == Some(false);
-let settings = overlay(&own_settings, &loaded.config);
+        let settings = overlay(&own_settings, &loaded.config);
         loaded.refuse_server_side_reading(&settings)?;
 
         // The keys differ by store: `s3.session-token-expires-at-ms`, `gcs.oauth2.token-expires-at` and more.

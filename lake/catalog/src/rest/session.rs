@@ -98,29 +98,29 @@ impl Session {
     /// `access` is the kind of access to the table's files, unless the settings name one.
     pub async fn send_asking_for(&self, access: &'static str, path: &str, body: Option<String>) -> Result<Answer> {
         let method = if body.is_some() { Method::POST } else { Method::GET };
- let body = body.unwrap_or_default();
- let answer = self.client.send(&self.request(&method, access, path, &body).await?).await?;
- if self.has_renewed_after(&answer).await {
-  return self.client.send(&self.request(&method, access, path, &body).await?).await;
- }
- Ok(answer)
-}
+        let body = body.unwrap_or_default();
+        let answer = self.client.send(&self.request(&method, access, path, &body).await?).await?;
+        if self.has_renewed_after(&answer).await {
+            return self.client.send(&self.request(&method, access, path, &body).await?).await;
+        }
+        Ok(answer)
+    }
 
-/// It is sent again only if it was refused for its token.
-pub async fn change(&self, method: Method, path: &str, body: String) -> Result<Answer> {
- let answer = self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await?;
- if self.has_renewed_after(&answer).await {
-  return self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await;
- }
- Ok(answer)
-}
+    /// It is sent again only if it was refused for its token.
+    pub async fn change(&self, method: Method, path: &str, body: String) -> Result<Answer> {
+        let answer = self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await?;
+        if self.has_renewed_after(&answer).await {
+            return self.client.send_once(&self.request(&method, VENDED, path, &body).await?).await;
+        }
+        Ok(answer)
+    }
 
-async fn has_renewed_after(&self, answer: &Answer) -> bool {
- matches!(answer.status.as_u16(), 401 | 419) && self.auth.renew().await
-}
+    async fn has_renewed_after(&self, answer: &Answer) -> bool {
+        matches!(answer.status.as_u16(), 401 | 419) && self.auth.renew().await
+    }
 
-async fn request(&self, method: &Method, access: &'static str, path: &str, body: &str) -> Result<HttpRequest> {
-let url = url::Url::parse(&format!("{}/{path}", self.base)).map_err(Error::caused_by)?;
+    async fn request(&self, method: &Method, access: &'static str, path: &str, body: &str) -> Result<HttpRequest> {
+        let url = url::Url::parse(&format!("{}/{path}", self.base)).map_err(Error::caused_by)?;
         let mut request = http::Request::builder()
             .method(method)
             .uri(url.as_str())

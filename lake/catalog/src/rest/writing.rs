@@ -13,7 +13,13 @@ use crate::writing::lost_race;
 
 impl Rest {
     /// Has the catalog draw up the table, and not yet make it.
-    pub async fn stage(&self, table: &TableName, given: Option<&str>, mut request: Value, own: &Access) -> Result<Place> {
+    pub async fn stage(
+        &self,
+        table: &TableName,
+        given: Option<&str>,
+        mut request: Value,
+        own: &Access,
+    ) -> Result<Place> {
         let path = self.path(&table.namespace, "tables");
         (request["name"], request["stage-create"]) = (table.name.as_str().into(), true.into());
         given.into_iter().for_each(|location| request["location"] = location.into());
@@ -30,7 +36,7 @@ impl Rest {
         }
         let loaded: Loaded = answer.json()?;
         let metadata = loaded.metadata.clone();
-        Ok(Place::Staged { metadata, access: self.found(table, loaded, own).await?.access })
+        Ok(Place::Staged { metadata, access: Box::new(self.found(table, loaded, own).await?.access) })
     }
 
     pub async fn commit(&self, table: &TableName, commit: &Commit<'_>) -> Result<()> {

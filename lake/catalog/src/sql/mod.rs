@@ -1,8 +1,8 @@
 //! The table `iceberg_tables`, which PyIceberg's SQL catalog and Java's JDBC catalog share.
 
 mod postgres;
-mod writing;
 mod sqlite;
+mod writing;
 
 use std::collections::{BTreeMap, BTreeSet};
 

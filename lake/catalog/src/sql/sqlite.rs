@@ -20,15 +20,15 @@ impl Sqlite {
 
     pub async fn run(&self, mode: Mode, statement: &'static str, values: &[&str]) -> Result<Vec<Row>> {
         let flags = match mode {
- Mode::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
- Mode::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
- Mode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
-};
-let path = self.path.clone();
+            Mode::Read => OpenFlags::SQLITE_OPEN_READ_ONLY,
+            Mode::Write => OpenFlags::SQLITE_OPEN_READ_WRITE,
+            Mode::Create => OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE,
+        };
+        let path = self.path.clone();
         let values: Vec<_> = values.iter().map(|value| value.to_string()).collect();
         let run = move || {
             let connection = Connection::open_with_flags(path, flags)?;
-connection.busy_timeout(Duration::from_secs(60))?;
+            connection.busy_timeout(Duration::from_secs(60))?;
             let mut statement = connection.prepare(statement)?;
             let columns: Vec<String> = statement.column_names().into_iter().map(str::to_owned).collect();
             let row = |row: &rusqlite::Row| {

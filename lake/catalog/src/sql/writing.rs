@@ -1,7 +1,7 @@
 //! Changing the rows of a SQL catalog. A commit is one `UPDATE` that names the version which it replaces.
 
-use icegauge_common::definition::CONNECTION;
 use icegauge_common::Result;
+use icegauge_common::definition::CONNECTION;
 
 use super::{Mode, Sql};
 use crate::Commit;
@@ -44,7 +44,8 @@ impl Sql {
         let update = "UPDATE iceberg_tables SET metadata_location = $1, previous_metadata_location = $2 \
                       WHERE catalog_name = $3 AND table_namespace = $4 AND table_name = $5 AND metadata_location = $2 \
                       RETURNING table_name";
-        let updated = self.run(Mode::Write, update, &[commit.file, previous, &self.name, &namespace, &table.name]).await?;
+        let updated =
+            self.run(Mode::Write, update, &[commit.file, previous, &self.name, &namespace, &table.name]).await?;
         if updated.is_empty() { Err(lost_race()) } else { Ok(()) }
     }
 
@@ -55,7 +56,8 @@ impl Sql {
         if self.run(Mode::Write, delete, &[&self.name, &namespace, &table.name]).await?.is_empty() {
             return Err(no_table());
         }
-        let delete = "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = $3";
+        let delete =
+            "DELETE FROM iceberg_namespace_properties WHERE catalog_name = $1 AND namespace = $2 AND property_key = $3";
         self.run(Mode::Write, delete, &[&self.name, &namespace, &connection_key(table)]).await.map(drop)
     }
 

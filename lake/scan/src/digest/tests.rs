@@ -255,6 +255,6 @@ async fn a_tables_sum_is_that_of_its_live_rows_as_plain_arrays() {
         }
         assert!(expected.rows > 0);
         let plan = Plan::new(table.clone(), Reading::of(&table.table), None).await.unwrap();
-        assert_eq!(sum_of(&plan, &reader, |_| {}).await.unwrap(), expected, "{name}");
+        assert_eq!(table::sum_of(&plan, &reader, |_| {}).await.unwrap(), expected, "{name}");
     }
 }

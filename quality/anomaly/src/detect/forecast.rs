@@ -70,7 +70,8 @@ impl<const N: usize> Recent<N> {
     }
 
     pub(super) fn median(&self) -> Option<f64> {
-        median(&mut self.values.clone()[..self.count.min(N)])
+        let mut values = self.values;
+median(&mut values[..self.count.min(N)])
     }
 
     fn shift(&mut self, amount: f64) {

@@ -16,7 +16,7 @@ pub use self::listing::Listing;
 pub use self::table::Table;
 use crate::alerts::{Webhook, url};
 
-const KEYS: [&str; 7] = ["name", "defaults", "tables", "products", "alerts", "dashboard", "poll"];
+const KEYS: [&str; 8] = ["name", "results", "defaults", "tables", "products", "alerts", "dashboard", "poll"];
 const POLL: Duration = Duration::from_secs(30);
 
 pub type Variables = BTreeMap<String, String>;
@@ -110,7 +110,9 @@ impl Project {
             Ok(())
         })?;
         let name = field(&root, "name", |node| word(&node.filled(around.all)?))?.unwrap_or_default();
+        let results = field(&root, "results", |node| word(&node.filled(around.all)?))?;
         for Table { name: entry, request, .. } in &mut tables {
+            request.results = request.results.take().or(results.clone());
             request.entry =
                 Some(ProjectEntry { project: name.clone(), name: entry.clone(), table: request.table.clone() });
         }

@@ -15,7 +15,7 @@ use super::{Surroundings, pairs, period, word};
 use crate::schedule::Schedule;
 
 /// `defaults` may have all but the first two.
-const KEYS: [&str; 23] = [
+const KEYS: [&str; 24] = [
     "table",
     "name",
     "exclude",
@@ -36,6 +36,7 @@ const KEYS: [&str; 23] = [
     "no_profile",
     "by_partition",
     "allow_empty",
+    "results",
     "every",
     "at",
     "on_commit",
@@ -90,6 +91,7 @@ impl Table {
             more_rules_files: files.collect(),
             csv: CsvOptions { delimiter: verbatim("delimiter")?, null: verbatim("null")? },
             object: text("object")?,
+            results: text("results")?,
             only: list("only")?,
             reference: text("ref")?,
             filter: text("where")?,

@@ -1,5 +1,6 @@
 //! Anomalies for a terminal. The newest and the verdict come last, where they are still in sight.
 
+use crate::text::wrapped;
 use console::{Style, measure_text_width};
 use icegauge_common::anomalies::{Anomalies, AnomalyReport};
 use icegauge_common::report::Status;
@@ -80,17 +81,4 @@ fn chart(indent: usize, chart: &Chart, options: &Options) -> Vec<String> {
 
 fn paint(text: &str, style: &Style, options: &Options) -> String {
     style.clone().force_styling(options.color).apply_to(text).to_string()
-}
-
-fn wrapped(indent: usize, text: &str, style: &Style, options: &Options) -> Vec<String> {
-    let mut lines: Vec<String> = Vec::new();
-    for word in inert(text).split(' ') {
-        match lines.last_mut() {
-            Some(line) if indent + measure_text_width(line) + 1 + measure_text_width(word) <= options.width => {
-                *line += &format!(" {word}");
-            }
-            _ => lines.push(word.to_owned()),
-        }
-    }
-    lines.iter().map(|line| format!("{:indent$}{}", "", paint(line, style, options))).collect()
 }

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::MAX_DEPTH;
 
 #[derive(Debug)]
-pub(super) struct Dialect;
+pub(crate) struct Dialect;
 
 impl dialect::Dialect for Dialect {
     fn dialect(&self) -> TypeId {

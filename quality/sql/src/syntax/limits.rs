@@ -14,7 +14,7 @@ const MAX_BYTES: usize = 4 << 20;
 const MAX_TOKENS: usize = 500_000;
 const MAX_STRING_BYTES: usize = 256 << 10;
 /// Of parentheses, calls and subqueries within one another.
-pub(super) const MAX_NESTING: usize = 100;
+pub(crate) const MAX_NESTING: usize = 100;
 /// Of operators too, such as those of a sum. A chain of `AND` or of `OR` counts by its logarithm.
 pub(crate) const MAX_DEPTH: usize = 500;
 /// A common table expression counts at each use.
@@ -37,7 +37,7 @@ fn too_many_tables() -> Error {
     ))
 }
 
-pub(super) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
+pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_BYTES {
         return Err(Error::new("the SQL is longer than the limit of 4 MiB"));
     }

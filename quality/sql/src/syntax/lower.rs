@@ -194,7 +194,10 @@ fn operation(left: Expr, op: BinaryOperator, right: Expr) -> Result<Expr> {
                 Some(path) => patterns::json_path(&path)?.into_iter().map(json_step).collect(),
                 None => vec![right],
             };
-            call(if op == Arrow { "json_get_json" } else { "json_as_text" }, std::iter::once(call("json_or_null", [left])).chain(steps))
+            call(
+                if op == Arrow { "json_get_json" } else { "json_as_text" },
+                std::iter::once(call("json_or_null", [left])).chain(steps),
+            )
         }
         Eq | NotEq if matches!(left, Expr::Tuple(_)) => negated_if(op == NotEq, same_rows(left, right)?),
         op => binary(left, op, right),

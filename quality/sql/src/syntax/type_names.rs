@@ -35,9 +35,9 @@ pub(super) fn cast(value: Expr, to: &ast::DataType, is_try: bool) -> Result<Expr
     })
 }
 
-fn arrow_type(sql: &ast::DataType) -> Result<DataType> {
+pub(crate) fn arrow_type(sql: &ast::DataType) -> Result<DataType> {
     use ast::DataType as Sql;
-    let unknown = || Error::new(format!("the type {sql} is not supported in a cast"));
+    let unknown = || Error::new(format!("the type {sql} is not supported"));
     let decimal = |precision: u64, scale: i64| Ok(format!("decimal({precision},{scale})").parse::<Type>()?.to_arrow());
     let timestamp = |digits: Option<u64>, is_zoned: bool| {
         let unit = match digits {

@@ -1,0 +1,128 @@
+//! Keeping blocked rows in a table of their own. They are committed there before they are dropped from a write.
+//!
+//! Each commit names the write that it is for. A repeat of that write adds only the rows that those commits lack.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use icegauge_common::definition::{Alteration, Definition, NewColumn};
+use icegauge_common::encoding::fingerprint;
+use icegauge_common::schema::{Field, Type};
+use icegauge_common::{Context, Error, Result};
+use icegauge_measure::failed_rows::RULE;
+use icegauge_table::Selector;
+use icegauge_write::{Change, Committer, Draft, Outcome, Target};
+
+use super::gate::Blocked;
+use super::tasks::{Positions, Rows, Source, chosen, paths};
+use super::{MAIN, Writer, commit_change};
+use crate::bind::Bound;
+use crate::compare::{Side, unpaired};
+use crate::planning;
+use crate::run::Run;
+use crate::since::rewritten::by_path;
+
+const ORIGIN: &str = "icegauge.quarantine-of";
+
+impl Writer<'_> {
+    /// `write` tells the write from any other to the same table, and is the same for its repeats.
+    pub(super) async fn quarantine(&self, from: &Target, blocked: &[Blocked], write: u128) -> Result<()> {
+        let Some(name) = &self.request.quarantine else { return Ok(()) };
+        // A table that is made by the write has another UUID at each attempt.
+        let origin = format!("{:032x}", fingerprint(&(from.name(), write)));
+        for blocked in blocked {
+            self.keep_rows(self.quarantine_table(name, from).await?, blocked, &origin)
+                .await
+                .context(|| "--quarantine")?;
+        }
+        Ok(())
+    }
+
+    /// With every column that the table has, and `_rule`.
+    async fn quarantine_table(&self, name: &str, from: &Target) -> Result<Target> {
+        let own =
+            from.table.metadata.current_schema().fields.iter().map(|field| Field { required: false, ..field.clone() });
+        let columns: Vec<NewColumn> =
+            own.chain([Field::optional(0, RULE, Type::String)]).map(NewColumn::from).collect();
+        let table = async {
+            let version = ("format-version".to_owned(), from.table.metadata.format_version.max(2).to_string());
+            let definition =
+                || Definition { columns: columns.clone(), properties: [version].into(), ..Definition::default() };
+            let table = self.target_or_new(name, definition).await?;
+            if table.table.metadata.uuid == from.table.metadata.uuid {
+                return Err(Error::new("it is the table that is written to"));
+            }
+            let known = &table.table.metadata.current_schema().fields;
+            if columns
+                .iter()
+                .all(|column| known.iter().any(|field| field.name.eq_ignore_ascii_case(&column.field.name)))
+            {
+                return Ok(table);
+            }
+            let alteration = Alteration::AddColumns { columns, if_absent: true };
+            commit_change(table, |draft| draft.alter(&alteration)).await?;
+            self.target(name).await
+        };
+        table.await.context(|| "--quarantine")
+    }
+
+    async fn keep_rows(&self, mut table: Target, blocked: &Blocked, origin: &str) -> Result<()> {
+        let mut committer = Committer::default();
+        loop {
+            let kept = self.kept_already(&table, blocked, origin).await?;
+            let mut rows = Vec::new();
+            for (rules, positions) in &blocked.by_rules {
+                let rest = positions
+                    .iter()
+                    .map(|(path, rows)| (path.clone(), kept.get(path).map_or(rows.clone(), |kept| rows - kept)));
+                let rest: Positions = rest.filter(|(_, rows)| !rows.is_empty()).collect();
+                let from = Source::Splits(blocked.plan.clone(), chosen(&blocked.plan, &rest, false).await?);
+                rows.push(Rows { from, constants: vec![(RULE.into(), Some(rules.clone()))] });
+            }
+            let files = self.write_rows(&table, rows, false).await?.files;
+            let written: u64 = files.iter().map(|file| file.records).sum();
+            if written + kept.values().map(|rows| rows.len()).sum::<u64>() != blocked.rows() {
+                return Err(Error::new("not every row that breaks a rule could be read again"));
+            }
+            if files.is_empty() {
+                return Ok(());
+            }
+            let change = Change { files, summary: [(ORIGIN.into(), origin.into())].into(), ..Change::default() };
+            let (mut draft, id) = (Draft::new(&table), self.snapshot_id(uuid::Uuid::new_v4()));
+            draft.add_snapshot(id, table.head(MAIN)?.map(|head| head.id), &change).await?;
+            draft.move_branch(MAIN, id)?;
+            match committer.commit(draft).await? {
+                Outcome::Committed => return Ok(()),
+                Outcome::Again(now) => table = *now,
+            }
+            committer.discard(&table.storage, paths(&change.files)).await;
+        }
+    }
+
+    /// The blocked rows that earlier commits for the same write hold.
+    async fn kept_already(&self, table: &Target, blocked: &Blocked, origin: &str) -> Result<Positions> {
+        let ancestry = table.head(MAIN)?.into_iter().flat_map(|head| table.table.metadata.ancestry(head));
+        let earlier: Vec<_> =
+            ancestry.filter(|commit| commit.summary.get(ORIGIN).is_some_and(|it| it == origin)).collect();
+        let Some(latest) = earlier.first() else { return Ok(Positions::new()) };
+        let (ids, redaction): (HashSet<i64>, _) =
+            (earlier.iter().map(|it| it.id).collect(), self.redaction.lock().clone());
+        let opened = self.open(&Draft::new(table), &Selector::Current)?;
+        let plan = planning::plan(opened, None, &redaction).await?.at(latest, None).await?;
+        let mut splits = plan.all_splits().await?.to_vec();
+        splits.retain(|split| split.file.snapshot_id.is_some_and(|id| ids.contains(&id)));
+
+        let fields = blocked.plan.table.schema.fields.clone();
+        let theirs = |field: &Field| {
+            plan.table.schema.fields.iter().find(|it| it.name.eq_ignore_ascii_case(&field.name)).cloned()
+        };
+        let old = Side { fields: fields.iter().filter_map(theirs).collect(), plan: plan.clone(), splits };
+        let mut all = blocked.all();
+        let new_splits = chosen(&blocked.plan, &all, false).await?;
+        let new = Side { plan: blocked.plan.clone(), splits: new_splits.clone(), fields };
+        let run = Arc::new(Run::new(self.request.clone(), self.now, blocked.plan.clone(), redaction, Bound::default()));
+        let missing = unpaired(self.coordinator, &self.job.part(blocked.rows()), &run, old, new).await?;
+        by_path(missing, &new_splits).into_iter().for_each(|(path, rows)| *all.entry(path).or_default() -= rows);
+        Ok(all)
+    }
+}
