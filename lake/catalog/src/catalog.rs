@@ -57,7 +57,8 @@ pub enum Place {
     Usually(String),
     Staged {
         metadata: Json,
-        access: Box<Access> },
+        access: Box<Access>,
+    },
     /// The catalog has made the table.
     Made,
 }

@@ -71,11 +71,11 @@ impl Numbering {
     /// One code for each row, if every column has a dictionary and they are small enough.
     fn combined_codes(&mut self, columns: &[Values], rows: usize) -> Option<Vec<u32>> {
         let coded = columns.iter().map(|values| match values {
-Values::Coded { dictionary, codes } => Some((dictionary, codes)),
-Values::Plain(_) => None,
-});
-let coded: Vec<(&ArrayRef, &UInt32Array)> = coded.collect::<Option<_>>()?;
-let combinations =
+            Values::Coded { dictionary, codes } => Some((dictionary, codes)),
+            Values::Plain(_) => None,
+        });
+        let coded: Vec<(&ArrayRef, &UInt32Array)> = coded.collect::<Option<_>>()?;
+        let combinations =
             coded.iter().try_fold(1usize, |product, (dictionary, _)| product.checked_mul(dictionary.len() + 1));
         let combinations = combinations.filter(|count| *count <= MOST_COMBINATIONS)?;
         let is_known = self.dictionaries.len() == coded.len()

@@ -71,7 +71,7 @@ impl<const N: usize> Recent<N> {
 
     pub(super) fn median(&self) -> Option<f64> {
         let mut values = self.values;
-median(&mut values[..self.count.min(N)])
+        median(&mut values[..self.count.min(N)])
     }
 
     fn shift(&mut self, amount: f64) {
