@@ -53,9 +53,11 @@ pub struct PartitionHealth {
 pub enum FindingKind {
     MissingFiles,
     WrongSizes,
+    WrongStatistics,
     StalePaths,
     LaggingHint,
     SmallFiles,
+    SmallPartitions,
     DeleteDebt,
     ManyManifests,
     OldSnapshots,
@@ -110,13 +112,15 @@ impl Tool {
 impl FindingKind {
     /// Whether readers fail or go wrong, and not just slowly.
     pub fn is_fault(self) -> bool {
-        matches!(self, Self::MissingFiles | Self::WrongSizes)
+        matches!(self, Self::MissingFiles | Self::WrongSizes | Self::WrongStatistics)
     }
 
     pub fn title(self) -> &'static str {
         match self {
             Self::MissingFiles => "Missing files",
             Self::WrongSizes => "Wrong sizes",
+            Self::WrongStatistics => "Wrong statistics",
+            Self::SmallPartitions => "Small partitions",
             Self::StalePaths => "Stale paths",
             Self::LaggingHint => "Lagging version hint",
             Self::SmallFiles => "Small files",

@@ -27,6 +27,7 @@ pub mod footprint;
 pub mod health;
 pub mod history;
 pub mod location;
+pub mod maintenance;
 pub mod report;
 pub mod request;
 pub mod schema;

@@ -1,5 +1,6 @@
 //! What a scan gives its user. Serialised, it is the JSON report; every other format is drawn from it.
 
+use crate::maintenance::Maintained;
 use crate::writing::Written;
 use std::collections::BTreeMap;
 
@@ -60,6 +61,8 @@ pub struct Report {
     /// Of a write.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub written: Option<Written>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub maintained: Option<Maintained>,
     /// Oddities of the table that did not stop the scan. They hold no data values.
     pub warnings: Vec<String>,
     pub work: Work,

@@ -1,5 +1,6 @@
 //! What a user asks to have written, and what came of it.
 
+use crate::maintenance::Maintenance;
 use serde::{Deserialize, Serialize};
 
 use crate::report::Status;
@@ -21,6 +22,7 @@ pub enum Write {
         id: Option<String>,
     },
     Publish,
+    Maintain(Maintenance),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -124,7 +124,7 @@ impl Job {
     pub async fn run_on(&self, coordinator: Coordinator, request: Request) -> Result<Report> {
         let job = self.clone();
         let (mut sender, receiver) = oneshot::channel();
-        let work = async move {
+        let work = move || async move {
             let report = tokio::select! {
                 biased;
                 () = sender.closed() => return,
@@ -132,9 +132,11 @@ impl Job {
             };
             sender.send(report).ok();
         };
-        let work = work.in_current_span();
-        let runtime = Handle::current();
-        std::thread::Builder::new().name("job".into()).stack_size(STACK_BYTES).spawn(move || runtime.block_on(work))?;
+        let (runtime, span) = (Handle::current(), tracing::Span::current());
+        std::thread::Builder::new()
+            .name("job".into())
+            .stack_size(STACK_BYTES)
+            .spawn(move || runtime.block_on(work().instrument(span)))?;
         receiver.await.map_err(|_| Error::new("a fault in icegauge stopped the job; the log has more"))?
     }
 

@@ -95,6 +95,7 @@ fn job(job: &icegauge_proto::Job) -> Job {
             Kind::Anomalies => Some("anomalies"),
             Kind::Profile => Some("profile"),
             Kind::Write => Some("write"),
+            Kind::Maintenance => Some("maintenance"),
         },
         seconds: (ended.unwrap_or_else(Utc::now) - submitted).as_seconds_f64(),
         progress: (counts_rows && state == JobState::Running).then_some((job.rows_read, job.rows_expected)),
@@ -122,6 +123,11 @@ pub(crate) async fn job_page(site: Shared, Extension(visitor): Extension<Visitor
                 RowDiff::of(report).map(Box::new).map_or(JobResult::None, JobResult::Changes)
             }
             (Kind::Commits, Some(report)) => JobResult::Commits(report.commits.unwrap_or_default()),
+            (Kind::Maintenance, Some(report)) => {
+                let steps = report.maintained.unwrap_or_default().steps.into_iter().map(|step| step.outcome.summary);
+                let job = Job { message: Some(steps.collect::<Vec<_>>().join(" ")), ..job };
+                return Ok(dashboard::ended_job(&job, &JobResult::None, frame)?);
+            }
             (Kind::Write, Some(Report { written: Some(written), .. })) if written.judged.is_none() => {
                 let job = Job { message: Some(written.summary), ..job };
                 return Ok(dashboard::ended_job(&job, &JobResult::None, frame)?);

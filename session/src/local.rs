@@ -44,7 +44,7 @@ pub(crate) fn rows<'a>(
     let job = Job::new("local", coordinator.scheduler.job("local"));
     let receiver = job.stream_result();
     let running = async move {
-        let report = observed(observer, coordinator.run(request, &job), || job.progress()).await?;
+        let report = observed(observer, job.run_on(coordinator.clone(), request.clone()), || job.progress()).await?;
         Ok(Finished::new(report, job.spools()).rows_after_warnings(observer))
     };
     let next = |(mut receiver, mut running): (Receiver<RecordBatch>, BoxFuture<'a, _>)| async move {

@@ -1,5 +1,6 @@
 //! Running a request as a job on a coordinator.
 
+use icegauge_common::writing::Write;
 use std::time::Duration;
 
 use icegauge_proto::Job;
@@ -22,7 +23,8 @@ pub(crate) async fn run(client: &Client, request: &Request, observer: &dyn Obser
     let report = report.await;
     std::mem::forget(cancel);
     let report = report?;
-    let is_query = request.sql.is_some() || (request.write.is_some() && report.written.is_none());
+    let is_query =
+        request.sql.is_some() || (matches!(request.write, Some(Write::Exec { .. })) && report.written.is_none());
     finish(client, &id, report, request.failed_rows || is_query).await
 }
 

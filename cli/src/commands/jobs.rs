@@ -104,7 +104,7 @@ async fn watch(client: client::Client, id: &str, options: &ReportOptions) -> Res
             let diff = RowDiff::of(finished.await?.report).context(|| "the job's report holds no comparison")?;
             write_changes(&diff, &outputs)
         }
-        Kind::Scan | Kind::Query | Kind::DryRun | Kind::Anomalies | Kind::Profile | Kind::Write => {
+        Kind::Scan | Kind::Query | Kind::DryRun | Kind::Anomalies | Kind::Profile | Kind::Write | Kind::Maintenance => {
             options.write(&finished.await?.report, None, Vec::new())
         }
     }

@@ -11,6 +11,7 @@ mod health;
 mod history;
 mod jobs;
 mod load;
+mod maintain;
 mod project;
 mod publish;
 mod relocate;
@@ -40,6 +41,7 @@ pub enum Command {
     Dashboard(Box<dashboard::Dashboard>),
     Tables(tables::Tables),
     Health(Box<health::Health>),
+    Maintain(Box<maintain::Maintain>),
     Relocate(Box<relocate::Relocate>),
     Coordinator(Box<coordinator::Coordinator>),
     Worker(Box<worker::Worker>),
@@ -72,6 +74,7 @@ impl Command {
             Self::Dashboard(command) => command.run().await,
             Self::Tables(command) => command.run().await,
             Self::Health(command) => command.run().await,
+            Self::Maintain(command) => command.run().await,
             Self::Relocate(command) => command.run().await,
             Self::Coordinator(command) => command.run().await,
             Self::Worker(command) => command.run().await,

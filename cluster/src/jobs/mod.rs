@@ -163,7 +163,7 @@ impl Registry {
                 "the role of the token `{name}` does not allow it to submit"
             )));
         }
-        if Kind::of(request) == Kind::Write || request.results.is_some() {
+        if matches!(Kind::of(request), Kind::Write | Kind::Maintenance) || request.results.is_some() {
             if !matches!(role, Role::Write | Role::Admin) {
                 return Err(Status::permission_denied(read_only(name)));
             }

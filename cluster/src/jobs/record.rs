@@ -65,6 +65,7 @@ pub enum Kind {
     Commits,
     Anomalies,
     Write,
+    Maintenance,
     /// Any other scan that stays out of the history.
     Profile,
 }
@@ -77,6 +78,7 @@ impl Kind {
             {
                 Self::Query
             }
+            Request { write: Some(Write::Maintain(_)), .. } => Self::Maintenance,
             Request { write: Some(_), .. } => Self::Write,
             Request { compare: Some(_), .. } => Self::Comparison,
             Request { commits: true, .. } => Self::Commits,
@@ -100,6 +102,7 @@ impl From<Kind> for job::Kind {
             Kind::Anomalies => Self::Anomalies,
             Kind::Profile => Self::Profile,
             Kind::Write => Self::Write,
+            Kind::Maintenance => Self::Maintenance,
         }
     }
 }

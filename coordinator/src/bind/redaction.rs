@@ -42,13 +42,16 @@ impl Redaction {
 
     /// For a request that reads several tables, of which none need have a column.
     pub(crate) fn by_names(request: &Request) -> Self {
-        let top_level =
-            |name: &String| [name.to_lowercase(), name.split('.').next().unwrap_or_default().to_lowercase()];
         Self {
             everything: request.no_values,
-            names: request.redact.iter().flat_map(top_level).collect(),
+            names: request.redact.iter().flat_map(|name| top_level_names(name)).collect(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn add_names(&mut self, rules: &RuleSet) {
+        let all = rules.redact.iter().map(ToString::to_string).chain(rules.redact_elsewhere.iter().cloned());
+        self.names.extend(all.flat_map(|name| top_level_names(&name)));
     }
 
     /// For another table that a rule reads.
@@ -132,4 +135,9 @@ impl Redaction {
             texts.into_iter().for_each(|text| *text = icegauge_scan::split::conceal(text, &folders));
         }
     }
+}
+
+/// Without a schema, a dot may be in a column's name or lead to a member.
+fn top_level_names(name: &str) -> [String; 2] {
+    [name, name.split('.').next().unwrap_or_default()].map(str::to_lowercase)
 }

@@ -92,22 +92,21 @@ impl Writer<'_> {
         if target.table.metadata.snapshot(attempts.snapshot_id).is_some() {
             return Ok(Some(End::Found));
         }
-        Ok(attempts.load_id.map(|id| load_ids::find(target, self.branch(), id)).transpose()?.flatten().map(End::Repeat))
+        Ok(attempts.load_id.and_then(|id| load_ids::find(&target.table.metadata, self.branch(), id)).map(End::Repeat))
     }
 
     async fn commit_rows(&self, target: &mut Target, attempts: &mut Attempts<'_>) -> Result<End> {
         let (branch, id, mut quarantined) = (self.branch(), attempts.snapshot_id, 0);
         loop {
             let parent = target.head(branch)?.map(|head| head.id);
-            let summary =
-                attempts.load_id.map(|id| (load_ids::SUMMARY_KEY.to_owned(), id.to_owned())).into_iter().collect();
+            let summary = load_ids::summary(attempts.load_id);
             let mut draft = Draft::new(target);
             let verdict = async {
                 draft
                     .add_snapshot(id, parent, &Change { files: attempts.files.clone(), summary, ..Change::default() })
                     .await?;
                 draft.move_branch(branch, id)?;
-                attempts.load_id.iter().try_for_each(|load| load_ids::note(&mut draft, branch, load, id))?;
+                attempts.load_id.iter().try_for_each(|_| load_ids::note(&mut draft, branch))?;
                 let verdict = self.judge(&draft, branch, parent, &mut attempts.hearing).await?;
                 if let Verdict::Passed = verdict {
                     self.quarantine(target, &attempts.hearing.blocked[quarantined..], attempts.identity).await?;

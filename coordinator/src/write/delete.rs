@@ -1,5 +1,6 @@
 //! `DELETE`: deletes by position, for the rows that match when it commits.
 
+use icegauge_sql::statement::Condition;
 use std::collections::{HashMap, HashSet};
 
 use icegauge_common::report::Report;
@@ -20,8 +21,9 @@ const ROWS_DELETED: &str = "icegauge.deleted-rows";
 type Known = HashMap<u128, Option<NewFile>>;
 
 impl Writer<'_> {
-    pub(super) async fn delete(&self, mut target: Target, condition: Option<&str>) -> Result<Report> {
+    pub(super) async fn delete(&self, mut target: Target, condition: Option<&Condition>) -> Result<Report> {
         require_deletes(&target)?;
+        self.read_rules(&target)?;
         let (id, mut known, mut committer) = (self.snapshot_id("delete"), Known::new(), Committer::default());
         let mut kept = HashSet::new();
         let deleted = async {
@@ -60,13 +62,19 @@ impl Writer<'_> {
         Ok(self.report(Some(&target), None, Written { snapshot_id, rows_deleted, summary, ..Written::default() }))
     }
 
-    async fn matching(&self, target: &Target, condition: Option<&str>, known: &mut Known) -> Result<Vec<NewFile>> {
+    async fn matching(
+        &self,
+        target: &Target,
+        condition: Option<&Condition>,
+        known: &mut Known,
+    ) -> Result<Vec<NewFile>> {
         target.head(self.branch())?;
         let is_there = target.table.metadata.refs.contains_key(self.branch());
         let selector = if is_there { Selector::Reference(self.branch().to_owned()) } else { Selector::Current };
         let table = self.open(&Draft::new(target), &selector)?;
+        let bind = |sql: &str| bind::condition(sql, &table.schema, self.now);
         let filter =
-            condition.map(|sql| bind::condition(sql, &table.schema, self.now)).transpose().context(|| "WHERE")?;
+            condition.map(|it| bind(&it.text).or_else(|_| bind(&it.unqualified))).transpose().context(|| "WHERE")?;
         let redaction = self.redaction.lock().in_other(&table.schema);
         let plan = planning::plan(table, filter, &redaction).await?;
         let basis = plan.basis() ^ u128::from(target.table.metadata.format_version);

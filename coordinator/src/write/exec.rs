@@ -47,7 +47,7 @@ impl Writer<'_> {
             }
             Statement::Insert(insert) => self.insert(insert, names).await,
             Statement::Delete { table, condition } => {
-                self.delete(self.target(&self.resolve(&table, names, None)).await?, condition.as_deref()).await
+                self.delete(self.target(&self.resolve(&table, names, None)).await?, condition.as_ref()).await
             }
             Statement::Alter { table, alteration } => {
                 let target = self.target(&self.resolve(&table, names, None)).await?;
@@ -84,7 +84,7 @@ impl Writer<'_> {
     }
 
     async fn insert(&self, insert: Insert, names: &Names) -> Result<Report> {
-        let Insert { table, mut columns, constants, last_columns, query } = insert;
+        let Insert { table, mut columns, constants, last_columns, queries } = insert;
         let target = self.target(&self.resolve(&table, names, None)).await?;
         self.read_rules(&target)?;
         if columns.is_empty() {
@@ -95,9 +95,13 @@ impl Writer<'_> {
         for name in last_columns {
             columns.extend(Some(name).filter(|name| !columns.iter().any(|other| other.eq_ignore_ascii_case(name))));
         }
-        let query = self.bind_query(&query, names, false).await?;
-        require_as_many(&columns, &query.results)?;
-        self.append(target, vec![Rows { from: Source::Query(query, columns), constants }], None).await
+        let mut rows = Vec::new();
+        for query in &queries {
+            let query = self.bind_query(query, names, false).await?;
+            require_as_many(&columns, &query.results)?;
+            rows.push(Rows { from: Source::Query(query, columns.clone()), constants: constants.clone() });
+        }
+        self.append(target, rows, None).await
     }
 
     /// Its metadata is not read, so a table that is broken can be dropped too.

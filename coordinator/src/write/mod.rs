@@ -2,6 +2,7 @@
 //!
 //! - `exec` and `load` turn a request into rows, and `queries` finds the tables of a statement.
 //! - `append` commits rows, `publish` a branch, and `delete` deletes. Each drafts its commit again after a lost race.
+//! - `maintain` looks after a table's files.
 //! - `gate` judges a draft, and `quarantine` keeps the rows that block it.
 //! - `tasks` has workers write files, `load_ids` knows a repeat, and `results` keeps a report's rules in a table.
 
@@ -11,6 +12,7 @@ mod exec;
 mod gate;
 mod load;
 mod load_ids;
+mod maintain;
 mod publish;
 mod quarantine;
 mod queries;
@@ -75,6 +77,7 @@ pub(crate) async fn run(
         Write::Exec { sql, earlier } => writer.exec(sql, earlier).await,
         Write::Load { sources, create, id } => writer.load(sources, *create, id.as_deref()).await,
         Write::Publish => writer.publish().await,
+        Write::Maintain(asked) => Box::pin(writer.maintain(asked)).await,
     };
     report.map_err(|error| writer.redacted(error))
 }

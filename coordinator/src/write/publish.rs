@@ -13,7 +13,7 @@ use icegauge_write::{Change, Committer, Draft, NewFile, Outcome, Target};
 use super::delete::require_deletes;
 use super::gate::{Hearing, Verdict};
 use super::tasks::{chosen, paths};
-use super::{MAIN, Writer, summed};
+use super::{MAIN, Writer, load_ids, summed};
 
 /// Names the snapshot whose whole line a replay has brought.
 const PUBLISHED: &str = "icegauge.published";
@@ -111,7 +111,8 @@ impl Writer<'_> {
         let main = target.head(MAIN)?.map(|main| main.id);
         if route.is_replay {
             let replayed = Some((head, route.commits.iter().map(|commit| commit.id).collect()));
-            let summary = [PUBLISHED, PICKED].map(|key| (key.to_owned(), head.to_string())).into();
+            let origin = [PUBLISHED, PICKED].map(|key| (key.to_owned(), head.to_string()));
+            let summary = origin.into_iter().chain(load_ids::summary_of_all(&route.commits)).collect();
             *tip = self.snapshot_id("replay");
             draft.add_snapshot(*tip, main, &Change { replayed, summary, ..Change::default() }).await?;
         }
@@ -134,8 +135,9 @@ impl Writer<'_> {
         let is_unmoved = target.table.metadata.refs.get(branch).is_some_and(|it| it.snapshot_id == head && !it.is_tag);
         if *tip != head && is_unmoved {
             draft.move_branch(branch, *tip)?;
+            load_ids::note(draft, branch)?;
         }
-        Ok(true)
+        load_ids::note(draft, MAIN).map(|()| true)
     }
 }
 

@@ -40,23 +40,21 @@ impl Writer<'_> {
 
     /// With every column that the table has, and `_rule`.
     async fn quarantine_table(&self, name: &str, from: &Target) -> Result<Target> {
-        let own =
-            from.table.metadata.current_schema().fields.iter().map(|field| Field { required: false, ..field.clone() });
-        let columns: Vec<NewColumn> =
-            own.chain([Field::optional(0, RULE, Type::String)]).map(NewColumn::from).collect();
+        let own = from.table.metadata.current_schema().fields.iter().map(optional);
+        let fields: Vec<Field> = own.chain([Field::optional(0, RULE, Type::String)]).collect();
         let table = async {
             let version = ("format-version".to_owned(), from.table.metadata.format_version.max(2).to_string());
-            let definition =
-                || Definition { columns: columns.clone(), properties: [version].into(), ..Definition::default() };
+            let definition = || Definition {
+                columns: fields.iter().cloned().map(NewColumn::from).collect(),
+                properties: [version].into(),
+                ..Definition::default()
+            };
             let table = self.target_or_new(name, definition).await?;
             if table.table.metadata.uuid == from.table.metadata.uuid {
                 return Err(Error::new("it is the table that is written to"));
             }
-            let known = &table.table.metadata.current_schema().fields;
-            if columns
-                .iter()
-                .all(|column| known.iter().any(|field| field.name.eq_ignore_ascii_case(&column.field.name)))
-            {
+            let columns = lacking(&fields, &table.table.metadata.current_schema().fields, &[]);
+            if columns.is_empty() {
                 return Ok(table);
             }
             let alteration = Alteration::AddColumns { columns, if_absent: true };
@@ -125,4 +123,25 @@ impl Writer<'_> {
         by_path(missing, &new_splits).into_iter().for_each(|(path, rows)| *all.entry(path).or_default() -= rows);
         Ok(all)
     }
+}
+
+fn optional(field: &Field) -> Field {
+    let ty = match &field.ty {
+        Type::Struct(members) => Type::Struct(members.iter().map(optional).collect()),
+        Type::List(element) => Type::List(Box::new(optional(element))),
+        Type::Map(entry) => Type::Map(Box::new([entry[0].clone(), optional(&entry[1])])),
+        plain => plain.clone(),
+    };
+    Field { required: false, ty, ..field.clone() }
+}
+
+/// The fields, at any depth, that are not among the known ones.
+fn lacking(fields: &[Field], known: &[Field], parent: &[String]) -> Vec<NewColumn> {
+    let of_field = |field: &Field| match known.iter().find(|known| known.name.eq_ignore_ascii_case(&field.name)) {
+        Some(known) => {
+            lacking(field.ty.children(), known.ty.children(), &[parent, std::slice::from_ref(&known.name)].concat())
+        }
+        None => vec![NewColumn { parent: parent.to_vec(), ..field.clone().into() }],
+    };
+    fields.iter().flat_map(of_field).collect()
 }

@@ -1,5 +1,6 @@
 //! What the names of a statement stand for, and a query over any tables.
 
+use itertools::Itertools;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -17,7 +18,7 @@ use icegauge_sql::{NamedTable, TableName, Version};
 use icegauge_table::Selector;
 
 use super::Writer;
-use crate::planning;
+use crate::{bind, planning};
 
 /// What the earlier statements of a script have said.
 #[derive(Default)]
@@ -84,18 +85,18 @@ impl Writer<'_> {
 
     /// Redacted columns are hidden from a query whose rows are shown, and not from one whose rows are written.
     pub(super) async fn bind_query(&self, sql: &str, names: &Names, is_shown: bool) -> Result<BoundQuery> {
-        let mut opened = Vec::new();
+        let (mut all, mut opened) = (Vec::new(), Vec::new());
         for table in icegauge_sql::named_tables(sql)? {
             match self.open_named(&table, names).await {
                 Err(_) if table.is_optional => {}
-                found => {
-                    let found = found?;
-                    let redaction = self.redaction.lock().in_other(&found.schema);
-                    let fields =
-                        if is_shown { redaction.visible(&found.schema.fields) } else { found.schema.fields.clone() };
-                    opened.push((table.alias, Schema { fields }, redaction, Arc::new(found)));
-                }
+                found => all.push((table, found?)),
             }
+        }
+        self.learn_redaction(all.iter().map(|(_, found)| found), is_shown)?;
+        for (table, found) in all {
+            let redaction = self.redaction.lock().in_other(&found.schema);
+            let fields = if is_shown { redaction.visible(&found.schema.fields) } else { found.schema.fields.clone() };
+            opened.push((table.alias, Schema { fields }, redaction, Arc::new(found)));
         }
         let schemas: Vec<(&str, &Schema)> = opened.iter().map(|(alias, schema, ..)| (alias.as_str(), schema)).collect();
         let explain =
@@ -108,8 +109,17 @@ impl Writer<'_> {
             self.job.live.lock().rows_expected += plan.rows_expected();
             tables.push((alias, schema, plan));
         }
-        let reads_redacted = !is_shown && !self.redaction.lock().is_empty();
+        // The rules of a table that is yet to be made may redact more.
+        let reads_redacted = !is_shown && (self.request.rules.is_some() || !self.redaction.lock().is_empty());
         Ok(BoundQuery { sql: sql.to_owned(), tables, results: needs.results, reads_redacted, now: self.now })
+    }
+
+    /// What the rules redact is redacted by its name in every table. They need one table that they can be read for.
+    fn learn_redaction<'t>(&self, tables: impl Iterator<Item = &'t Opened>, is_needed: bool) -> Result<()> {
+        let tables = tables.filter(|_| self.request.rules.is_some());
+        let (sets, errors): (Vec<_>, Vec<_>) = tables.map(|table| bind::rules(self.request, table)).partition_result();
+        sets.iter().for_each(|rules| self.redaction.lock().add_names(rules));
+        errors.into_iter().next().filter(|_| sets.is_empty() && is_needed).map_or(Ok(()), Err)
     }
 
     async fn open_named(&self, table: &NamedTable, names: &Names) -> Result<Opened> {

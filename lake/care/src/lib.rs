@@ -2,12 +2,15 @@
 //!
 //! - [`relocate`] makes a table whole at a new location.
 //! - [`health`] reports what is missing, stale or wasteful.
+//! - [`retention`] says which snapshots stay, and [`garbage`] which files can then be deleted.
 //!
-//! Both start from an `inventory`: every file that the metadata refers to, and where it really is.
+//! They start from an `inventory`: every file that the metadata refers to, and where it really is.
 
+pub mod garbage;
 pub mod health;
 mod inventory;
 pub mod relocate;
+pub mod retention;
 
 use icegauge_common::{Error, Result};
 

@@ -37,7 +37,8 @@ async fn copy(table: &str, to: &Path, sum: impl Fn(&str) -> Sum) -> Result<Outco
 }
 
 async fn check(table: &str) -> Result<Health> {
-    let request = health::Request { table, name: None, maps: &[], now: chrono::DateTime::UNIX_EPOCH };
+    let request =
+        health::Request { verify_with: None, table, name: None, maps: &[], now: chrono::DateTime::UNIX_EPOCH };
     health::check(&Storage::new(Access::default()), request).await
 }
 

@@ -157,14 +157,18 @@ impl Catalog {
         }
     }
 
-    /// Makes the namespace, if need be. `request` is for a REST catalog.
+    /// `request` is for a REST catalog.
     pub async fn place(&self, table: &TableName, given: Option<&str>, request: Json, own: &Access) -> Result<Place> {
         let (of_namespace, usual) = match &self.kind {
             Kind::Rest(rest) => return rest.stage(table, given, request, own).await,
             Kind::Hadoop(hadoop) => return hadoop.place(table, given).map(Place::Exactly),
-            Kind::Sql(sql) => (sql.make_namespace(&table.namespace).await?, table.namespace.join("/")),
-            Kind::Glue(glue) => (glue.make_database(table.database()?).await?, format!("{}.db", table.database()?)),
-            Kind::Hive(hive) => (hive.make_database(table.database()?).await?, format!("{}.db", table.database()?)),
+            Kind::Sql(sql) => (sql.namespace_location(&table.namespace).await, table.namespace.join("/")),
+            Kind::Glue(glue) => (glue.database_location(table.database()?).await?, format!("{}.db", table.database()?)),
+            Kind::Hive(hive) => {
+                // Only by making a database is it learnt where the metastore would put it.
+                let must_be_made = given.is_none() && self.warehouse.is_none();
+                (hive.database_location(table.database()?, must_be_made).await?, format!("{}.db", table.database()?))
+            }
         };
         if let Some(given) = given {
             return Ok(Place::Exactly(given.to_owned()));

@@ -33,6 +33,15 @@ pub enum Warning {
 }
 
 impl Facts {
+    /// The first warning which says that another reader may find other rows.
+    pub fn doubt(&self) -> Option<String> {
+        let is_doubt = |warning: &Warning| !matches!(warning, Warning::WrongSize | Warning::WrongRecordCount);
+        let mut doubts = Self { remarks: BTreeSet::new(), ..self.clone() };
+        doubts.warnings.retain(|warning, _| is_doubt(warning));
+        doubts.delete_warnings.retain(|(warning, _)| is_doubt(warning));
+        doubts.messages().pop_first()
+    }
+
     pub fn total_rows(&self) -> u64 {
         self.rows.values().sum()
     }

@@ -31,6 +31,8 @@ pub struct DataFile {
     pub sequence_number: i64,
     /// The snapshot that added it, as its manifest says.
     pub snapshot_id: Option<i64>,
+    /// The id of its first row, in a table that keeps row lineage.
+    pub first_row_id: Option<u64>,
     pub partition: PartitionId,
     /// The values of the columns that it is partitioned by, for a file that lacks them.
     pub constants: Vec<(FieldId, Value)>,
@@ -167,6 +169,11 @@ impl Choice {
 }
 
 impl DeleteFile {
+    /// What tells it from a snapshot's other entries: its path, and where it starts if it is a vector.
+    pub fn key(&self) -> (String, Option<u64>) {
+        (self.path.clone(), if let DeleteKind::Vector(range) = &self.kind { Some(range.start) } else { None })
+    }
+
     /// The highest data sequence number to which it applies.
     pub fn reach(&self) -> i64 {
         self.sequence_number.saturating_sub(matches!(self.kind, DeleteKind::Equality(_)).into())

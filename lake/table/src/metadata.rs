@@ -141,6 +141,11 @@ impl Metadata {
         Ok(metadata)
     }
 
+    /// A property's value, if the table has it.
+    pub fn setting<T: std::str::FromStr>(&self, key: &str) -> Result<Option<T>> {
+        setting(&self.properties, key)
+    }
+
     pub fn current_schema(&self) -> &Schema {
         &self.schemas[&self.current_schema_id]
     }
@@ -196,6 +201,14 @@ impl Snapshot {
         let total = self.claimed("total-data-files")?.saturating_add(self.claimed("total-delete-files").unwrap_or(0));
         (live < total).then_some(path.as_str())
     }
+}
+
+/// `true` and `false` may be in any case.
+pub fn setting<T: std::str::FromStr>(properties: &BTreeMap<String, String>, key: &str) -> Result<Option<T>> {
+    let parse = |text: &String| {
+        text.trim().to_lowercase().parse().ok().context(|| format!("the table's `{key}` cannot be `{text}`"))
+    };
+    properties.get(key).map(parse).transpose()
 }
 
 fn snapshot(json: &Json) -> Result<Snapshot> {

@@ -65,6 +65,21 @@ impl PartitionField {
 }
 
 impl Transform {
+    /// As metadata spells it.
+    pub fn name(self) -> Option<String> {
+        Some(match self {
+            Self::Bucket(count) => format!("bucket[{count}]"),
+            Self::Truncate(width) => format!("truncate[{width}]"),
+            Self::Identity => "identity".into(),
+            Self::Year => "year".into(),
+            Self::Month => "month".into(),
+            Self::Day => "day".into(),
+            Self::Hour => "hour".into(),
+            Self::Void => "void".into(),
+            Self::Unknown => return None,
+        })
+    }
+
     pub(crate) fn parse(text: &str) -> Self {
         let text = text.to_lowercase();
         let width = |name: &str| text.strip_prefix(name)?.strip_suffix(']')?.trim().parse().ok().filter(|n| *n > 0);

@@ -3,6 +3,8 @@
 //! A commit is sent once. Whatever the answer, the table is then loaded again before anything else is done, to see whether
 //! the commit is in it. Once an answer has been lost, no file of the write is deleted: that request may yet arrive.
 
+use icegauge_common::location::Location;
+use icegauge_table::metadata::Snapshot;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
@@ -16,7 +18,6 @@ use icegauge_storage::Storage;
 use icegauge_table::locate::{HINT_NAMES, version_of};
 use serde_json::Value as Json;
 
-use crate::draft::json_of;
 use crate::{Draft, Target, from_iceberg};
 
 /// For how long a write goes on losing races. Each loss means that another writer has got through.
@@ -62,12 +63,20 @@ impl Committer {
             Err(absent) if absent.is_not_found() && !target.is_born => None,
             Err(_) => return Err(unknown(&error)),
         };
-        if now.as_ref().is_some_and(|now| is_in(&draft, &now.metadata)) {
+        if now.as_ref().is_some_and(|now| is_in(&draft, now)) {
             return Ok(Outcome::Committed);
         }
-        self.doubts -= u32::from(error.kind != ErrorKind::Transient);
-        self.abandon(draft).await;
         let has_moved = now.as_ref().is_some_and(|now| now.table.metadata_file != target.table.metadata_file);
+        if may_have_arrived(&error, target) {
+            if now.as_ref().is_some_and(|now| may_have_expired(&draft, now)) {
+                return Err(unknown(&error));
+            }
+            // Where a commit replaces one version, it can arrive no more once another has done so.
+            self.doubts -= u32::from(has_moved && target.source.keeper() != Keeper::Rest);
+        } else {
+            self.doubts -= 1;
+        }
+        self.abandon(draft).await;
         match now {
             Some(_) if !target.is_born => {
                 Err(Error::of_kind(ErrorKind::Exists, format!("{} exists already", target.name())))
@@ -108,12 +117,36 @@ pub(crate) async fn discard(storage: &Storage, paths: Vec<String>) {
     stream::iter(paths).for_each_concurrent(16, delete).await;
 }
 
+/// An object store's client sends a request again by itself, so even its refusal may follow a request that got through.
+fn may_have_arrived(error: &Error, target: &Target) -> bool {
+    let is_resent =
+        target.source.keeper() == Keeper::Folder && !Location::parse(&target.table.metadata_file).is_local();
+    error.kind == ErrorKind::Transient || (is_resent && error.kind != ErrorKind::Unsupported)
+}
+
+/// Whether a snapshot has expired where the draft's would be.
+fn may_have_expired(draft: &Draft, now: &Target) -> bool {
+    let is_cut = |update: &TableUpdate| {
+        let TableUpdate::SetSnapshotRef { ref_name, .. } = update else { return false };
+        let base = line(draft.target, ref_name).next().map(|head| head.id);
+        line(now, ref_name).next().is_some()
+            && !line(now, ref_name).any(|it| Some(it.id) == base || it.parent_id == base)
+    };
+    draft.updates.iter().any(is_cut)
+}
+
+/// A branch's snapshots, newest first.
+fn line<'a>(table: &'a Target, branch: &str) -> impl Iterator<Item = &'a Snapshot> + use<'a> {
+    table.head(branch).ok().flatten().into_iter().flat_map(|head| table.table.metadata.ancestry(head))
+}
+
 fn may_pass(error: &Error) -> bool {
     matches!(error.kind, ErrorKind::Exists | ErrorKind::Transient)
 }
 
 /// Whether the table shows the draft's updates. A snapshot's manifest list, whose name is the attempt's own, is proof enough.
-fn is_in(draft: &Draft, now: &TableMetadata) -> bool {
+fn is_in(draft: &Draft, table: &Target) -> bool {
+    let now = &table.metadata;
     let added = |update: &TableUpdate| {
         if let TableUpdate::AddSnapshot { snapshot } = update {
             Some(snapshot.manifest_list().to_owned())
@@ -127,10 +160,7 @@ fn is_in(draft: &Draft, now: &TableMetadata) -> bool {
     let drafted = &draft.metadata;
     let shows = |update: &TableUpdate| match update {
         TableUpdate::SetSnapshotRef { ref_name, reference } => {
-            let parent = |child: &&iceberg::spec::SnapshotRef| now.snapshot_by_id(child.parent_snapshot_id()?);
-            let mut ancestry =
-                std::iter::successors(now.snapshot_for_ref(ref_name), parent).take(now.snapshots().len());
-            ancestry.any(|snapshot| snapshot.snapshot_id() == reference.snapshot_id)
+            line(table, ref_name).any(|it| it.id == reference.snapshot_id)
         }
         TableUpdate::SetProperties { updates } => {
             updates.iter().all(|(key, value)| now.properties().get(key) == Some(value))
@@ -144,6 +174,10 @@ fn is_in(draft: &Draft, now: &TableMetadata) -> bool {
         TableUpdate::SetDefaultSpec { .. } => {
             now.default_partition_spec().is_compatible_with(drafted.default_partition_spec())
         }
+        TableUpdate::RemoveSnapshots { snapshot_ids } => {
+            snapshot_ids.iter().all(|id| now.snapshot_by_id(*id).is_none())
+        }
+        TableUpdate::RemoveSnapshotRef { ref_name } => !table.table.metadata.refs.contains_key(ref_name),
         TableUpdate::UpgradeFormatVersion { format_version } => now.format_version() >= *format_version,
         _ => true,
     };
@@ -160,7 +194,7 @@ async fn send(draft: &mut Draft<'_>) -> Result<()> {
     for update in &draft.updates {
         builder = update.clone().apply(builder).map_err(from_iceberg)?;
     }
-    let mut metadata = json_of(&builder.build().map_err(from_iceberg)?.metadata)?;
+    let mut metadata = draft.json_of(&builder.build().map_err(from_iceberg)?.metadata)?;
     keep_time_ascending(&mut metadata, target.metadata.last_updated_ms());
 
     let is_gzipped = metadata["properties"]["write.metadata.compression-codec"]
@@ -175,7 +209,10 @@ async fn send(draft: &mut Draft<'_>) -> Result<()> {
     }
     let version = previous.and_then(|file| version_of(location::split(file).1));
     let file = match target.source.keeper() {
-        Keeper::Folder => return in_folder(target, version.map_or(1, |version| version + 1), ending, bytes).await,
+        Keeper::Folder => {
+            in_folder(target, version.map_or(1, |version| version + 1), ending, bytes).await?;
+            return delete_unlogged(target, &metadata).await;
+        }
         Keeper::Rest => String::new(),
         Keeper::Pointer => {
             let name = format!("{:05}-{}.{ending}", version.map_or(0, |version| version + 1), uuid::Uuid::new_v4());
@@ -185,8 +222,31 @@ async fn send(draft: &mut Draft<'_>) -> Result<()> {
             file
         }
     };
-    let (requirements, updates) = (serde_json::to_value(&draft.requirements)?, serde_json::to_value(updates)?);
-    target.source.commit(&Commit { previous, file: &file, metadata: &metadata, requirements, updates }).await
+    let (requirements, mut updates) = (serde_json::to_value(&draft.requirements)?, serde_json::to_value(updates)?);
+    // Older catalogs need it.
+    for update in updates.as_array_mut().into_iter().flatten().filter(|update| update["action"] == "add-schema") {
+        update["last-column-id"] = metadata["last-column-id"].clone();
+    }
+    target.source.commit(&Commit { previous, file: &file, metadata: &metadata, requirements, updates }).await?;
+    delete_unlogged(target, &metadata).await
+}
+
+/// The metadata files that a commit has dropped from the log, if the table asks for that. A REST catalog deletes its own.
+async fn delete_unlogged(before: &Target, after: &Json) -> Result<()> {
+    let is_asked = after["properties"]["write.metadata.delete-after-commit.enabled"]
+        .as_str()
+        .is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    if is_asked && before.source.keeper() != Keeper::Rest {
+        let logged = after["metadata-log"].as_array().map_or(&[][..], Vec::as_slice);
+        let folder = location::split(&before.table.metadata_file).0;
+        let mut dropped = before.table.metadata.metadata_log.clone();
+        dropped.retain(|file| {
+            location::same(location::split(file).0, folder)
+                && !logged.iter().any(|entry| entry["metadata-file"] == **file)
+        });
+        discard(&before.storage, dropped).await;
+    }
+    Ok(())
 }
 
 /// Readers refuse a table whose times run backwards, and another writer's clock may be ahead of ours.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::TableRequirement;
-use iceberg::spec::{FormatVersion, Schema, SortOrder, TableMetadataBuilder, UnboundPartitionSpec};
+use iceberg::spec::{
+    FormatVersion, PrimitiveType, Schema, SortOrder, TableMetadataBuilder, Transform, UnboundPartitionSpec,
+};
 use icegauge_catalog::{Catalogs, Keeper, NewTable, Source};
 use icegauge_common::definition::{Alteration, CONNECTION, Definition, NewColumn, PartitionTerm};
 use icegauge_common::schema::{Column, ColumnName, Field, FieldId, Schema as OurSchema, Type};
@@ -89,7 +91,7 @@ pub async fn create(
     }
     let current = Current { location: location::join(&folder, "unwritten.metadata.json"), json, is_at_home: true };
     let target = Target::of(new.source, access, storage, current, false)?;
-    target.layout()?.parquet_properties()?;
+    target.layout()?.require_settings()?;
     Ok(target)
 }
 
@@ -111,6 +113,9 @@ impl Draft<'_> {
             let version = format_version(&version)?;
             self.update(|builder| builder.upgrade_format_version(version))?;
         }
+        let mut layout = self.target.layout()?;
+        layout.properties.extend(properties.clone());
+        layout.require_settings()?;
         self.update(|builder| builder.set_properties(properties.into_iter().collect()))
     }
 
@@ -266,6 +271,13 @@ fn partition_field(schema: &OurSchema, term: &PartitionTerm, id: Option<i64>) ->
     if (term.transform.as_str(), column.ty()) == ("identity", &Type::Uuid) || column.is_element() {
         return Err(Error::new(format!("a table cannot be partitioned by `{}` itself", column.name())));
     }
+    let takes_it = || {
+        let (transform, ty): (Transform, PrimitiveType) =
+            (term.transform.parse().ok()?, serde_json::from_value(column.ty().to_string().into()).ok()?);
+        transform.result_type(&ty.into()).ok()
+    };
+    takes_it()
+        .context(|| format!("`{}` is a {}, which `{}` does not take", column.name(), column.ty(), term.transform))?;
     let name = term.name.clone().unwrap_or_else(|| match term.transform.split('[').next().unwrap_or_default() {
         "identity" => column.name(),
         "truncate" => format!("{}_trunc", column.name()),

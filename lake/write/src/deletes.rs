@@ -11,7 +11,7 @@ use icegauge_common::value::Value;
 use icegauge_common::{Context, Result, location};
 use icegauge_scan::deletes::{Deletes, vector};
 use icegauge_scan::rows::{LiveRows, Rows};
-use icegauge_scan::split::{DataFile, DeleteFile, DeleteKind, PartitionId};
+use icegauge_scan::split::{DataFile, DeleteFile, PartitionId};
 use icegauge_storage::Storage;
 use icegauge_table::manifest::{DELETE_PATH_ID, DELETE_POSITION_ID};
 use itertools::Itertools;
@@ -40,19 +40,19 @@ pub async fn write(
 ) -> Result<Vec<NewFile>> {
     let mut files = Vec::new();
     let mut blobs = Vec::new();
+    // Rows that have been walked read nothing more.
+    let unwalked = Rows::new(rows.reader.clone(), rows.storage.clone(), rows.slice.clone(), None);
     for (path, (file, positions)) in live_positions(rows).await? {
         let (spec_id, partition) =
             partitions.get(&file.partition).cloned().context(|| "a file's partition is not known")?;
         let deleted = Deleted { data_file: path, rows: positions.len(), vector: None, replaces: Vec::new() };
         let (written, deleted) = if layout.format_version >= 3 {
-            let all = positions | Deletes::load(rows, &DataFile { choice: None, ..file.clone() }).await?.positions();
-            let earlier = |file: &DeleteFile| {
-                (file.path.clone(), if let DeleteKind::Vector(range) = &file.kind { Some(range.start) } else { None })
-            };
+            let all =
+                positions | Deletes::load(&unwalked, &DataFile { choice: None, ..file.clone() }).await?.positions();
             blobs.push(vector::encode(&all)?);
             (
                 NewFile { records: all.len(), ..NewFile::default() },
-                Deleted { replaces: file.own_deletes.iter().map(earlier).collect(), ..deleted },
+                Deleted { replaces: file.own_deletes.iter().map(DeleteFile::key).collect(), ..deleted },
             )
         } else {
             (position_file(&deleted.data_file, &positions, layout, storage).await?, deleted)

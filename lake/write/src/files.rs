@@ -13,6 +13,8 @@ pub struct NewFile {
     pub records: u64,
     pub spec_id: i32,
     pub partition: Vec<Value>,
+    /// The one by which deletes apply to it, if that is not its commit's.
+    pub sequence_number: Option<i64>,
     pub sort_order_id: Option<i32>,
     pub split_offsets: Vec<i64>,
     pub columns: Vec<ColumnMetrics>,

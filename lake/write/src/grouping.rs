@@ -6,10 +6,11 @@ use arrow::row::{RowConverter, SortField};
 use hashbrown::HashMap;
 use iceberg::spec::Transform;
 use iceberg::transform::create_transform_function;
-use icegauge_common::schema::FieldId;
+use icegauge_common::schema::{Column, FieldId};
 use icegauge_common::value::Value;
 use icegauge_common::{Context, Result};
 
+use crate::layout::SortPart;
 use crate::{Layout, from_iceberg};
 
 /// The rows of one partition among some batches.
@@ -61,33 +62,37 @@ pub(crate) fn sorted(layout: &Layout, batches: Vec<RecordBatch>) -> Result<Vec<R
     let Some(first) = batches.first().filter(|_| !layout.sort.is_empty()) else { return Ok(batches) };
     let all = concat_batches(first.schema_ref(), &batches)?;
     drop(batches);
-    let mut columns = Vec::new();
-    for part in layout.sort.iter().filter(|part| part.transform != "void") {
-        let options = Some(SortOptions { descending: part.descending, nulls_first: part.nulls_first });
-        columns.push(SortColumn { values: transformed(layout, &all, part.source_id, &part.transform)?, options });
-    }
-    if columns.is_empty() {
-        return Ok(vec![all]);
-    }
-    let order: UInt32Array = lexsort_to_indices(&columns, None)?;
+    let order: UInt32Array = lexsort_to_indices(&sort_keys(layout, &all)?, None)?;
     Ok(vec![take_record_batch(&all, &order)?])
+}
+
+pub(crate) fn sort_keys(layout: &Layout, batch: &RecordBatch) -> Result<Vec<SortColumn>> {
+    let key = |part: &SortPart| {
+        let options = Some(SortOptions { descending: part.descending, nulls_first: part.nulls_first });
+        Ok(SortColumn { values: transformed(layout, batch, part.source_id, &part.transform)?, options })
+    };
+    layout.sort.iter().map(key).collect()
 }
 
 fn transformed(layout: &Layout, batch: &RecordBatch, source: FieldId, transform: &str) -> Result<ArrayRef> {
     let column =
         layout.schema.by_id(source).context(|| "the table is partitioned or sorted by a column that it lacks")?;
-    let mut values = batch.column_by_name(&column.0[0].name).context(|| "a column was not written")?.clone();
-    for member in &column.0[1..] {
+    let root = batch.column_by_name(&column.0[0].name).context(|| "a column was not written")?;
+    apply(transform, member(root, &column)?).context(|| format!("{transform} of `{}`", column.name()))
+}
+
+/// A column's values within those of its top-level field. They are null where a struct above it is.
+pub(crate) fn member(root: &ArrayRef, column: &Column) -> Result<ArrayRef> {
+    column.0[1..].iter().try_fold(root.clone(), |values, member| {
         let parent = values
             .as_struct_opt()
             .context(|| "the table is partitioned or sorted by a field inside a list or a map")?;
         let child = parent.column_by_name(&member.name).context(|| "a field was not written")?;
-        values = match parent.nulls() {
-            Some(valid) => nullif(child, &(!valid.inner()).into())?,
-            None => child.clone(),
-        };
-    }
-    let function =
-        create_transform_function(&transform.parse::<Transform>().map_err(from_iceberg)?).map_err(from_iceberg)?;
-    function.transform(values).map_err(from_iceberg).context(|| format!("{transform} of `{}`", column.name()))
+        parent.nulls().map_or(Ok(child.clone()), |valid| Ok(nullif(child, &(!valid.inner()).into())?))
+    })
+}
+
+pub(crate) fn apply(transform: &str, values: ArrayRef) -> Result<ArrayRef> {
+    let function = transform.parse::<Transform>().and_then(|transform| create_transform_function(&transform));
+    function.and_then(|function| function.transform(values)).map_err(from_iceberg)
 }

@@ -1,5 +1,6 @@
 //! How a table wants its files: all that a worker needs to write them.
 
+use icegauge_table::metadata::setting;
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
@@ -9,6 +10,8 @@ use parquet::basic::{BrotliLevel, Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::schema::types::ColumnPath;
 use serde::{Deserialize, Serialize};
+
+use crate::parquet_file::Encoder;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Layout {
@@ -43,17 +46,33 @@ pub struct SortPart {
 
 impl Layout {
     pub(crate) fn setting<T: FromStr>(&self, key: &str) -> Result<Option<T>> {
-        let parse =
-            |text: &String| text.trim().parse().ok().context(|| format!("the table's `{key}` cannot be `{text}`"));
-        self.properties.get(key).map(parse).transpose()
+        setting(&self.properties, key)
     }
 
-    pub(crate) fn target_file_bytes(&self) -> Result<u64> {
+    pub fn target_file_bytes(&self) -> Result<u64> {
         Ok(self.setting("write.target-file-size-bytes")?.unwrap_or(512 << 20))
     }
 
     pub(crate) fn row_group_bytes(&self) -> Result<u64> {
         Ok(self.setting("write.parquet.row-group-size-bytes")?.unwrap_or(128 << 20))
+    }
+
+    /// Fails if a property has a value with which no file is written.
+    pub(crate) fn require_settings(&self) -> Result<()> {
+        self.target_file_bytes().and(self.row_group_bytes()).and(self.parquet_properties())?;
+        self.schema.columns().iter().try_for_each(|column| crate::metrics::mode(self, column, 0).map(drop))
+    }
+
+    /// Fails if the table has a type or a setting with which no file is written.
+    pub fn require_writable(&self) -> Result<()> {
+        Encoder::new(&self.schema.fields, self.parquet_properties()?).map(drop)
+    }
+
+    pub(crate) fn has_bloom_filters(&self) -> bool {
+        let is_on = |(key, value): (&String, &String)| {
+            key.starts_with("write.parquet.bloom-filter-enabled.") && value.trim() == "true"
+        };
+        self.properties.iter().any(is_on)
     }
 
     pub(crate) fn parquet_properties(&self) -> Result<WriterProperties> {
@@ -73,7 +92,7 @@ impl Layout {
         Ok(properties.build())
     }
 
-    fn compression(&self) -> Result<Compression> {
+    pub(crate) fn compression(&self) -> Result<Compression> {
         const LEVEL: &str = "write.parquet.compression-level";
         let codec: Option<String> = self.setting("write.parquet.compression-codec")?;
         let compression = match codec.as_deref().unwrap_or("zstd").to_lowercase().as_str() {

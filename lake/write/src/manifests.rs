@@ -46,7 +46,10 @@ pub(crate) async fn write(
         let partition =
             file.partition.iter().zip(types.fields()).map(|(value, field)| literal(value, &field.field_type));
         writer
-            .add_file(data_file(file, partition.collect::<Result<_>>()?, metadata)?, UNASSIGNED_SEQUENCE_NUMBER)
+            .add_file(
+                data_file(file, partition.collect::<Result<_>>()?, metadata)?,
+                file.sequence_number.unwrap_or(UNASSIGNED_SEQUENCE_NUMBER),
+            )
             .map_err(from_iceberg)?;
     }
     let listed =

@@ -14,7 +14,7 @@ use crate::files::ColumnMetrics;
 const DEFAULT_WIDTH: usize = 16;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+pub(crate) enum Mode {
     None,
     Counts,
     /// Bounds of text and bytes are cut to this length.
@@ -53,7 +53,7 @@ pub(crate) fn of_file(
 }
 
 /// A column that the table is sorted by has bounds unless its own setting says otherwise.
-fn mode(layout: &Layout, column: &Column, index: usize) -> Result<Mode> {
+pub(crate) fn mode(layout: &Layout, column: &Column, index: usize) -> Result<Mode> {
     let read = |key: &str| {
         let parse = |text: String| {
             let text = text.to_lowercase();

@@ -1,5 +1,7 @@
 //! One Parquet file on its way to a store. Row groups are encoded apart from it, on any thread, and then appended.
 
+use bytes::Bytes;
+use parquet::column::writer::ColumnCloseResult;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -22,21 +24,23 @@ use crate::conform::arrow_schema;
 pub(crate) struct Encoder {
     pub schema: SchemaRef,
     fields: Vec<Field>,
-    root: TypePtr,
+    pub root: TypePtr,
     properties: WriterPropertiesPtr,
     factory: ArrowRowGroupWriterFactory,
 }
 
-pub(crate) struct RowGroup {
-    chunks: Vec<ArrowColumnChunk>,
-    nans: Vec<(FieldId, u64)>,
+pub(crate) enum RowGroup {
+    /// With the count of each top-level float's NaNs.
+    Encoded(Vec<ArrowColumnChunk>, Vec<(FieldId, u64)>),
+    /// The bytes of each column of another file's row group, and what the footer must say of them.
+    Copied(Vec<(Bytes, ColumnCloseResult)>),
 }
 
 pub(crate) struct ParquetFile {
     writer: SerializedFileWriter<Vec<u8>>,
     upload: Upload,
-    /// Of the top-level floats.
-    nans: HashMap<FieldId, u64>,
+    /// Of the top-level floats. `None` once it has a row group whose values were not seen.
+    nans: Option<HashMap<FieldId, u64>>,
 }
 
 pub(crate) struct Closed {
@@ -75,12 +79,12 @@ impl Encoder {
         };
         let floats = self.fields.iter().enumerate().filter(|(_, field)| field.ty.is_float());
         let nans = floats.map(|(index, field)| (field.id, batches.iter().map(|batch| nans(batch.column(index))).sum()));
-        Ok(RowGroup { chunks: encode().map_err(Error::caused_by)?, nans: nans.collect() })
+        Ok(RowGroup::Encoded(encode().map_err(Error::caused_by)?, nans.collect()))
     }
 
     pub(crate) fn start(&self, upload: Upload) -> Result<ParquetFile> {
         let writer = SerializedFileWriter::new(Vec::new(), self.root.clone(), self.properties.clone());
-        Ok(ParquetFile { writer: writer.map_err(Error::caused_by)?, upload, nans: HashMap::new() })
+        Ok(ParquetFile { writer: writer.map_err(Error::caused_by)?, upload, nans: Some(HashMap::new()) })
     }
 }
 
@@ -96,18 +100,28 @@ impl ParquetFile {
     pub(crate) async fn append(&mut self, row_group: RowGroup) -> Result<()> {
         let append = || {
             let mut writer = self.writer.next_row_group()?;
-            row_group.chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+            match row_group {
+                RowGroup::Encoded(chunks, nans) => {
+                    chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut writer))?;
+                    self.nans
+                        .iter_mut()
+                        .for_each(|all| nans.iter().for_each(|(id, count)| *all.entry(*id).or_default() += count));
+                }
+                RowGroup::Copied(chunks) => {
+                    chunks.into_iter().try_for_each(|(bytes, chunk)| writer.append_column(&bytes, chunk))?;
+                    self.nans = None;
+                }
+            }
             writer.close().map(drop)
         };
         append().map_err(Error::caused_by)?;
-        row_group.nans.into_iter().for_each(|(id, count)| *self.nans.entry(id).or_default() += count);
         self.send().await
     }
 
     pub(crate) async fn close(mut self) -> Result<Closed> {
         let footer = self.writer.finish().map_err(Error::caused_by)?;
         self.send().await?;
-        Ok(Closed { size: self.upload.finish().await?, footer, nans: self.nans })
+        Ok(Closed { size: self.upload.finish().await?, footer, nans: self.nans.unwrap_or_default() })
     }
 
     async fn send(&mut self) -> Result<()> {

@@ -1,8 +1,9 @@
 //! A table that may be written to, as it was when it was loaded.
 
+use crate::Draft;
 use std::collections::BTreeMap;
 
-use iceberg::spec::{NullOrder, SortDirection, TableMetadata};
+use iceberg::spec::{NullOrder, SortDirection, TableMetadata, Transform};
 use icegauge_catalog::{Keeper, Source};
 use icegauge_common::location;
 use icegauge_common::{Context, Error, Result};
@@ -21,7 +22,7 @@ pub struct Target {
     pub access: Access,
     pub storage: Storage,
     pub(crate) metadata: TableMetadata,
-    pub(crate) json: Json,
+    pub json: Json,
     /// Whether it exists yet. If not, its first commit makes it.
     pub is_born: bool,
 }
@@ -66,7 +67,7 @@ impl Target {
             Keeper::Folder if !file.starts_with('v') || version_of(file).is_none() => Err(Error::new(format!(
                 "by the name of {file}, it belongs to a catalog, which would not see this commit; write to its name there"
             ))),
-            Keeper::Folder | Keeper::Pointer => match lost(&self.json, &serde_json::to_value(&self.metadata)?) {
+            Keeper::Folder | Keeper::Pointer => match lost(&self.json, &Draft::new(&self).json_of(&self.metadata)?) {
                 Some(key) => Err(Error::new(format!("`{key}` of its metadata would be lost in writing it again"))),
                 None => Ok(self),
             },
@@ -91,6 +92,7 @@ impl Target {
     pub fn head(&self, branch: &str) -> Result<Option<&Snapshot>> {
         let metadata = &self.table.metadata;
         let id = match metadata.refs.get(branch) {
+            None if branch.trim().is_empty() => return Err(Error::new("the name of the branch is empty")),
             Some(reference) if reference.is_tag => {
                 return Err(Error::new(format!("`{branch}` is a tag, and only a branch is written to")));
             }
@@ -101,7 +103,7 @@ impl Target {
             .transpose()
     }
 
-    pub(crate) fn folder(&self, property: &str, name: &str) -> String {
+    pub fn folder(&self, property: &str, name: &str) -> String {
         let own = self.table.metadata.properties.get(property).map(|folder| folder.trim_end_matches('/').to_owned());
         own.unwrap_or_else(|| location::join(self.metadata.location().trim_end_matches('/'), name))
     }
@@ -120,7 +122,7 @@ impl Target {
                     ty: field.ty.clone(),
                 }
             });
-        let sort = order.fields.iter().map(|field| SortPart {
+        let sort = order.fields.iter().filter(|field| field.transform != Transform::Void).map(|field| SortPart {
             source_id: field.source_id,
             transform: field.transform.to_string(),
             descending: field.direction == SortDirection::Descending,

@@ -1,6 +1,7 @@
 //! The tasks that write files. None of them changes a table: only a coordinator commits.
 
 use icegauge_common::schema::Field;
+use icegauge_common::value::Value;
 use icegauge_scan::split::Slice;
 use icegauge_storage::Access;
 use icegauge_write::Layout;
@@ -23,6 +24,9 @@ pub enum Step {
     Append { inputs: Vec<Input>, wants_digest: bool },
     /// Writes deletes for the live rows of the task's slice.
     Delete(Partitions),
+    /// Writes the live rows of the task's slice again, and proves them the same. `partition` is that of all its files,
+    /// if they have one under the layout's spec.
+    Compact { fields: Vec<Field>, partition: Option<Vec<Value>> },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

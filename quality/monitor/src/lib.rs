@@ -14,6 +14,7 @@ pub mod rollup;
 mod schedule;
 mod standing;
 mod unchanged;
+mod upkeep;
 mod watch;
 
 pub use self::patterns::Turnover;

@@ -1,6 +1,7 @@
 //! A project on a coordinator. While it leads, each table has one loop, so no table is scanned twice at a time.
 //! Patterns are listed at each poll, and loops start and end as their tables come and go.
 
+use crate::upkeep::keep_up;
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Once};
 use std::time::Duration;
@@ -30,7 +31,7 @@ use crate::{Latest, Monitor, Project, Standing, gauges};
 
 /// So that a large project neither floods its catalog nor fills the queue that others submit to.
 const AT_ONCE: usize = 16;
-const OWNER: &str = "project";
+pub(crate) const OWNER: &str = "project";
 
 pub struct Watcher {
     monitor: Monitor,
@@ -146,7 +147,7 @@ impl Watcher {
             for table in tables() {
                 running.entry(record(table)).or_insert_with(|| {
                     let span = tracing::info_span!("project", table = table.name);
-                    let (watch, handle) = abortable(self.watch(jobs, table.clone()).instrument(span));
+                    let (watch, handle) = abortable(self.attend(jobs, table.clone()).instrument(span));
                     loops.push(watch);
                     handle
                 });
@@ -179,6 +180,10 @@ impl Watcher {
         latest.extend(faulty.map(|table| (table.name.clone(), failed.clone())));
         drop(latest);
         *self.listed.lock() = project;
+    }
+
+    async fn attend(&self, jobs: &Registry, table: Table) {
+        tokio::join!(self.watch(jobs, table.clone()), keep_up(jobs, &table, self.monitor.project.poll));
     }
 
     async fn watch(&self, jobs: &Registry, table: Table) {
@@ -230,7 +235,7 @@ impl Watcher {
         // The next leader comes to the same id, and so waits for the job that it resumed.
         let id = fingerprint(&(record(table), latest.map(|latest| latest.ended_at), seen));
         let started_at = Utc::now();
-        let report = scan(jobs, id, request.clone()).await;
+        let report = run_job(jobs, id, request.clone()).await;
         let report = report.inspect_err(|error| tracing::warn!(%error, "the scan could not finish")).ok();
         // The job may have opened a later snapshot than the one that was seen.
         let scanned = report.as_ref().map(|report| subject(&request, &report.table));
@@ -252,7 +257,7 @@ impl Watcher {
     }
 }
 
-async fn scan(jobs: &Registry, id: u128, request: Request) -> Result<Report> {
+pub(crate) async fn run_job(jobs: &Registry, id: u128, request: Request) -> Result<Report> {
     let id = Uuid::from_u128(id).to_string();
     let job = jobs.submit(&Caller::trusted(OWNER), Some(&id), request).await;
     // The job's own error may quote a value, and this one is logged.

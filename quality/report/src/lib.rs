@@ -33,6 +33,9 @@ pub fn report(report: &Report, format: Format, options: &Options) -> Result<Stri
     if let Some(written) = &report.written {
         return written::report(report, written, format, options);
     }
+    if let Some(maintained) = &report.maintained {
+        return written::maintenance(report, maintained, format, options);
+    }
     match format {
         Format::Text => Ok(text::report(report, options)),
         Format::Json => json(report),

@@ -1,8 +1,9 @@
-//! What came of a write.
+//! What came of a write, or of maintenance.
 
-use icegauge_common::Result;
+use icegauge_common::maintenance::Maintained;
 use icegauge_common::report::{Report, Status};
 use icegauge_common::writing::Written;
+use icegauge_common::{Error, Result};
 use serde::Serialize;
 
 use crate::{Format, Options, inert, json};
@@ -35,5 +36,21 @@ pub(crate) fn report(whole: &Report, written: &Written, format: Format, options:
             Ok(format!("{scan}{}\n", inert(&written.summary)))
         }
         Format::Html | Format::Markdown | Format::Junit => crate::report(&scan, format, options),
+    }
+}
+
+pub(crate) fn maintenance(
+    whole: &Report,
+    maintained: &Maintained,
+    format: Format,
+    options: &Options,
+) -> Result<String> {
+    let Maintained { applied, steps } = maintained;
+    match format {
+        Format::Text => Ok(crate::text::maintenance(&whole.table.name, maintained, options)),
+        Format::Json => json(
+            &serde_json::json!({"status": whole.status, "table": whole.table.name, "applied": applied, "steps": steps}),
+        ),
+        Format::Html | Format::Markdown | Format::Junit => Err(Error::new("maintenance is told as text or json")),
     }
 }

@@ -71,7 +71,7 @@ pub(crate) fn is_function(name: &str) -> bool {
     is_scalar_function(name)
         || PLANNER.aggregate_functions().contains_key(name)
         || PLANNER.window_functions().contains_key(name)
-        || matches!(name, "unnest" | "grouping")
+        || matches!(name, "unnest" | "grouping" | "array")
         || crate::syntax::everyday_names().any(|known| known == name)
 }
 

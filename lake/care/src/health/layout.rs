@@ -1,5 +1,7 @@
 //! What makes reading the current snapshot slow. The defaults are those of Iceberg's own maintenance procedures.
 
+use super::statements::manual;
+use icegauge_common::maintenance::Step;
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
@@ -12,11 +14,19 @@ use itertools::Itertools;
 use super::{Subject, examples};
 
 /// Compaction leaves a partition with fewer small files alone.
-const MIN_SMALL_FILES: u64 = 5;
+pub const MIN_SMALL_FILES: u64 = 5;
 const MIN_DELETE_FILES: u64 = 5;
 /// Deletes count as debt from one for this many records.
 const RECORDS_PER_DELETE: u64 = 10;
 const MIN_MANIFESTS: u64 = 20;
+/// Partitions are too small from this many on, if most hold less than this part of one full file.
+const MIN_PARTITIONS: usize = 100;
+const PARTITIONS_IN_A_FILE: u64 = 64;
+
+/// Whether deletes slow the reading of some data enough to have it written again. A vector is no delete file.
+pub fn is_in_debt(delete_files: u64, delete_records: u64, records: u64) -> bool {
+    delete_files >= MIN_DELETE_FILES || delete_records >= records.div_ceil(RECORDS_PER_DELETE).max(1)
+}
 
 fn target_size(subject: &Subject) -> u64 {
     subject.setting("write.target-file-size-bytes", 512 << 20)
@@ -88,18 +98,35 @@ pub fn small_files(subject: &Subject, partitions: &[PartitionHealth]) -> Option<
         cost: format!("A full scan opens {} where {} would do.", counted(files, "file"), number(sum(&crowded, needed))),
         examples: examples(crowded.iter().map(example)),
         fixes: vec![
+            subject.sql.maintain(Step::Compact),
             subject.sql.spark("rewrite_data_files", ""),
             subject.sql.trino(&format!("optimize(file_size_threshold => '{}B')", target / 4 * 3)),
         ],
     })
 }
 
+/// No compaction helps, since a file holds one partition.
+pub fn small_partitions(subject: &Subject, partitions: &[PartitionHealth]) -> Option<Finding> {
+    let (target, spec_id) = (target_size(subject), subject.table.metadata.default_spec_id);
+    let own = partitions.iter().filter(|it| it.spec_id == spec_id && it.files.data_files > 0);
+    let own = own.sorted_by_key(|it| it.files.data_bytes).collect_vec();
+    let (median, size) = (own.get(own.len() / 2)?.files.data_bytes, sum(&own, |it| it.data_bytes));
+    (own.len() >= MIN_PARTITIONS && median < target / PARTITIONS_IN_A_FILE).then(|| Finding {
+        kind: FindingKind::SmallPartitions,
+        count: own.len() as u64,
+        bytes: size,
+        summary: format!("{}, of which half hold {} or less, against a target of {} for a file.", counted(own.len() as u64, "partition"), bytes(median), bytes(target)),
+        cost: format!("However it is compacted, a full scan opens {} where {} would do.", counted(own.len() as u64, "file"), number(size.div_ceil(target).max(1))),
+        examples: Vec::new(),
+        fixes: vec![manual("Partition it more coarsely, with ALTER TABLE … DROP PARTITION FIELD and ADD PARTITION FIELD, and then compact it.")],
+    })
+}
+
 pub fn delete_debt(subject: &Subject, partitions: &[PartitionHealth]) -> Option<Finding> {
-    let is_in_debt = |it: &&PartitionHealth| {
-        let FileCounts { delete_files, delete_records, records, .. } = it.files;
-        delete_files >= MIN_DELETE_FILES || delete_records >= records.div_ceil(RECORDS_PER_DELETE).max(1)
-    };
-    let in_debt = partitions.iter().filter(is_in_debt).sorted_by_key(|it| Reverse(it.files.delete_records));
+    let in_debt = partitions
+        .iter()
+        .filter(|it| is_in_debt(it.files.delete_files, it.files.delete_records, it.files.records))
+        .sorted_by_key(|it| Reverse(it.files.delete_records));
     let in_debt = in_debt.collect_vec();
     let files = sum(&in_debt, |it| it.delete_files + it.deletion_vectors);
     let size = sum(&in_debt, |it| it.delete_bytes);
@@ -128,7 +155,11 @@ pub fn delete_debt(subject: &Subject, partitions: &[PartitionHealth]) -> Option<
             counted(files, "file")
         ),
         examples: examples(in_debt.iter().map(example)),
-        fixes: vec![subject.sql.spark("rewrite_data_files", options), subject.sql.trino("optimize")],
+        fixes: vec![
+            subject.sql.maintain(Step::Compact),
+            subject.sql.spark("rewrite_data_files", options),
+            subject.sql.trino("optimize"),
+        ],
     })
 }
 
@@ -147,6 +178,10 @@ pub fn many_manifests(subject: &Subject) -> Option<Finding> {
         summary: format!("{} of {} on average.", counted(present, "manifest"), bytes(size / present)),
         cost: format!("Planning a full scan opens {} where {} would do.", counted(present, "manifest"), number(needed)),
         examples: Vec::new(),
-        fixes: vec![subject.sql.spark("rewrite_manifests", ""), subject.sql.trino("optimize_manifests")],
+        fixes: vec![
+            subject.sql.maintain(Step::Manifests),
+            subject.sql.spark("rewrite_manifests", ""),
+            subject.sql.trino("optimize_manifests"),
+        ],
     })
 }

@@ -1,14 +1,16 @@
-//! A table's health, from its metadata and a listing. No data file is opened.
+//! A table's health, from its metadata and a listing. Only `statistics` opens data files, and only if it is asked to.
 //!
 //! `soundness` finds what makes readers fail, `layout` what makes them slow, and `waste` what only takes space.
 //! `statements` spells the SQL that mends each, and `sharing` withholds any that could delete another table's files.
 
 mod layout;
-mod sharing;
+pub(crate) mod sharing;
 mod soundness;
 mod statements;
-mod waste;
+mod statistics;
+pub(crate) mod waste;
 
+use icegauge_scan::Reader;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -19,6 +21,7 @@ use icegauge_storage::{Listed, Storage};
 use icegauge_table::{Table, locate};
 use serde_json::Value as Json;
 
+pub use self::layout::{MIN_SMALL_FILES, is_in_debt};
 use self::sharing::Sharing;
 use self::statements::Statements;
 use crate::inventory::{Inventory, Reachable};
@@ -32,6 +35,8 @@ pub struct Request<'a> {
     pub name: Option<Vec<String>>,
     pub maps: &'a [(String, String)],
     pub now: DateTime<Utc>,
+    /// If the rows are to be read, and held against what the manifests say of them.
+    pub verify_with: Option<Arc<Reader>>,
 }
 
 /// What every check looks at.
@@ -59,7 +64,7 @@ pub async fn check(storage: &Storage, request: Request<'_>) -> Result<Health> {
         json: &found.json,
         inventory: &inventory,
         current,
-        sql: Statements::new(request.name.clone(), table.name()),
+        sql: Statements::new(request.name.clone(), table.resolver.root()),
         unreferenced: &unreferenced,
         sharing,
         now: request.now,
@@ -68,12 +73,17 @@ pub async fn check(storage: &Storage, request: Request<'_>) -> Result<Health> {
     let stale = soundness::stale_paths(&subject);
     let mut upkeep = [
         layout::small_files(&subject, &partitions),
+        layout::small_partitions(&subject, &partitions),
         layout::delete_debt(&subject, &partitions),
         layout::many_manifests(&subject),
         waste::old_snapshots(&subject),
         waste::unreferenced_files(&subject),
     ];
-    let mut faults = [soundness::missing_files(&subject), soundness::wrong_sizes(&subject)];
+    let wrong_statistics = match &request.verify_with {
+        Some(reader) => Box::pin(statistics::wrong(storage, &subject, reader)).await?,
+        None => None,
+    };
+    let mut faults = [soundness::missing_files(&subject), soundness::wrong_sizes(&subject), wrong_statistics];
     if stale.is_some() {
         let with_sql = |finding: &&mut Finding| finding.fixes.iter().any(|fix| fix.with == Tool::Spark);
         for finding in faults.iter_mut().chain(&mut upkeep).flatten().filter(with_sql) {

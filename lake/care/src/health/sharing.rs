@@ -23,6 +23,7 @@ use crate::inventory::{Inventory, Item, Reachable, below};
 const OTHER_FORMATS: [&str; 2] = ["_delta_log", ".hoodie"];
 /// The properties that give a table a folder for its data files.
 const DATA_FOLDERS: [&str; 3] = ["write.data.path", "write.object-storage.path", "write.folder-storage.path"];
+const METADATA_FOLDER: &str = "write.metadata.path";
 
 pub struct Sharing {
     /// The folders below the table's that hold another table, or that this table did not write.
@@ -96,6 +97,21 @@ impl Sharing {
         self.rivals.is_empty() && !self.inner.iter().any(|folder| below(name, folder).is_some())
     }
 
+    /// A file which shows that another table uses the very same folder.
+    pub fn rival(&self) -> Option<&String> {
+        self.rivals.first()
+    }
+
+    /// Whether a file is in a folder that only this table writes to.
+    pub fn owns(&self, table: &Table, location: &str) -> bool {
+        let mut folders =
+            DATA_FOLDERS.iter().chain([&METADATA_FOLDER]).filter_map(|key| table.metadata.properties.get(*key));
+        match below(location, table.resolver.root()) {
+            Some(name) => self.is_own(&name),
+            None => folders.any(|folder| below(location, folder).is_some()),
+        }
+    }
+
     pub fn may_expire(&self) -> bool {
         !self.is_stale && self.borrowing.is_none()
     }
@@ -145,18 +161,13 @@ impl Sharing {
     /// Expiry deletes the data files that only older snapshots have, wherever they lie.
     fn why_borrowed(&self, table: &Table, inventory: &Inventory, current: &Reachable) -> Option<&'static str> {
         let live: HashSet<&str> = current.files.iter().map(|file| file.item.path.as_str()).collect();
-        let data_folders = DATA_FOLDERS.iter().filter_map(|key| table.metadata.properties.get(*key)).collect_vec();
-        let is_borrowed = |location: &str| match below(location, table.resolver.root()) {
-            Some(name) => !self.is_own(&name),
-            None => !data_folders.iter().any(|folder| below(location, folder).is_some()),
-        };
         let older = inventory.files.iter().filter(|file| !live.contains(file.item.path.as_str()));
         let mut older = older.filter_map(|file| file.item.found.as_ref().ok());
         if self.forbids_deleting {
             Some("`gc.enabled` is false, so the table may share its files")
         } else if !self.rivals.is_empty() {
             Some("another table in this folder may use the same files")
-        } else if older.any(|found| is_borrowed(&found.location)) {
+        } else if older.any(|found| !self.owns(table, &found.location)) {
             Some("they have files that the table did not write, and that another may still use")
         } else {
             None

@@ -1,6 +1,8 @@
 //! The statements that mend a finding, with the table's name quoted as each engine wants it.
 
 use icegauge_common::health::{Fix, Tool};
+use icegauge_common::location;
+use icegauge_common::maintenance::Step;
 use icegauge_table::Table;
 use itertools::Itertools;
 
@@ -8,16 +10,25 @@ pub struct Statements {
     /// The catalog, the namespace and the table, as Spark spells them.
     spark: Vec<String>,
     trino: Vec<String>,
+    /// As icegauge is given it.
+    own: String,
 }
 
 impl Statements {
     /// A table that was opened by path has placeholders for its catalog and namespace.
-    pub fn new(name: Option<Vec<String>>, folder: &str) -> Self {
+    pub fn new(name: Option<Vec<String>>, location: &str) -> Self {
+        let folder = location::split(location).1;
         let spelled = |quote: &str| match &name {
             Some(parts) => parts.iter().map(|part| identifier(part, quote)).collect(),
             None => vec!["<catalog>".into(), "<namespace>".into(), identifier(folder, quote)],
         };
-        Self { spark: spelled("`"), trino: spelled("\"") }
+        let spark: Vec<String> = spelled("`");
+        let own = if name.is_some() { spark.join(".") } else { location.to_owned() };
+        Self { trino: spelled("\""), spark, own }
+    }
+
+    pub fn maintain(&self, step: Step) -> Fix {
+        fix(Tool::Shell, format!("icegauge maintain {} --only {} --apply", shell_word(&self.own), step.name()))
     }
 
     /// `arguments` follow the table's name, and start with a comma.

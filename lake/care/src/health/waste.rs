@@ -1,13 +1,16 @@
 //! What takes space and serves no reader of the present.
 
+use crate::retention;
 use chrono::{DateTime, TimeDelta};
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use icegauge_common::health::{Finding, FindingKind};
 use icegauge_common::location;
+use icegauge_common::maintenance::Step;
 use icegauge_common::words::{bytes, counted, time};
 use icegauge_storage::Listed;
+use icegauge_table::Table;
 use icegauge_table::locate::HINT_NAMES;
-use icegauge_table::{Table, integer};
+use icegauge_table::metadata::Snapshot;
 use itertools::Itertools;
 
 use super::{Subject, examples};
@@ -15,36 +18,22 @@ use crate::inventory::{Inventory, Item, below};
 
 const DAY_MS: u64 = 86_400_000;
 /// A younger file may belong to a write that has not committed yet.
-const ORPHAN_AGE: TimeDelta = TimeDelta::days(3);
+pub const ORPHAN_AGE: TimeDelta = TimeDelta::days(3);
 
 /// The snapshots that expiry would remove, by the retention that the table and its branches set.
-pub fn old_snapshots(subject: &Subject) -> Option<Finding> {
+pub(super) fn old_snapshots(subject: &Subject) -> Option<Finding> {
     let metadata = &subject.table.metadata;
-    let max_age = subject.setting("history.expire.max-snapshot-age-ms", 5 * DAY_MS);
-    let min_count = subject.setting("history.expire.min-snapshots-to-keep", 1);
-    let since = |age: u64| subject.now.timestamp_millis().saturating_sub_unsigned(age);
-    let refs = metadata.refs.iter().map(|(name, it)| (name.as_str(), it.snapshot_id, it.is_tag));
-    let mut kept = HashSet::default();
-    let mut in_branch = HashSet::default();
-    for (name, head, is_tag) in refs.chain(metadata.current_snapshot_id.map(|id| ("main", id, false))) {
-        kept.insert(head);
-        let own = |key: &str| integer(&subject.json["refs"][name][key]).and_then(|value| value.try_into().ok());
-        let age = own("max-snapshot-age-ms").unwrap_or(max_age);
-        let count = own("min-snapshots-to-keep");
-        let ancestry = metadata.snapshot(head).filter(|_| !is_tag).into_iter().flat_map(|it| metadata.ancestry(it));
-        for (snapshot, newer) in ancestry.zip(0..) {
-            in_branch.insert(snapshot.id);
-            if newer < count.unwrap_or(min_count) || snapshot.timestamp_ms >= since(age) {
-                kept.insert(snapshot.id);
-            }
-        }
-    }
-    let loose = metadata.snapshots.iter().filter(|it| !in_branch.contains(&it.id) && it.timestamp_ms >= since(max_age));
-    kept.extend(loose.map(|snapshot| snapshot.id));
-    let old = metadata.snapshots.iter().filter(|snapshot| !kept.contains(&snapshot.id));
-    let old = Some(old.sorted_by_key(|snapshot| snapshot.timestamp_ms).collect_vec()).filter(|old| !old.is_empty())?;
+    let max_age = retention::max_snapshot_age_ms(metadata).ok()?;
+    let expired = retention::expired(metadata, subject.json, subject.now).ok()?.snapshots;
+    let (all, expired): (HashMap<i64, &Snapshot>, HashSet<i64>) =
+        (metadata.snapshots.iter().map(|it| (it.id, it)).collect(), expired.into_iter().collect());
+    let old = expired
+        .iter()
+        .map(|id| all[id])
+        .sorted_by_key(|snapshot| (snapshot.timestamp_ms, snapshot.sequence_number, snapshot.id));
+    let old = Some(old.collect_vec()).filter(|old| !old.is_empty())?;
 
-    let needed: HashSet<&str> = subject.inventory.part(|id| kept.contains(&id)).items().map(path).collect();
+    let needed: HashSet<&str> = subject.inventory.part(|id| !expired.contains(&id)).items().map(path).collect();
     let freed = subject.inventory.items().filter(|item| !needed.contains(path(item))).unique_by(|item| path(item));
     let sizes = freed.filter_map(|item| Some(item.found.as_ref().ok()?.size)).collect_vec();
     let size = sizes.iter().sum();
@@ -58,6 +47,7 @@ pub fn old_snapshots(subject: &Subject) -> Option<Finding> {
         cost: format!("They alone keep {} in {}.", bytes(size), counted(sizes.len() as u64, "file")),
         examples: examples(old.iter().map(|snapshot| example(snapshot.id, snapshot.timestamp_ms))),
         fixes: subject.sharing.expiry(vec![
+            subject.sql.maintain(Step::Expire),
             subject.sql.spark("expire_snapshots", ""),
             // Trino refuses less than seven days unless it is set up otherwise.
             subject
@@ -71,7 +61,7 @@ fn path(item: &Item) -> &str {
     &item.path
 }
 
-pub fn unreferenced_files(subject: &Subject) -> Option<Finding> {
+pub(super) fn unreferenced_files(subject: &Subject) -> Option<Finding> {
     let inventory = subject.inventory;
     if inventory.listing.is_none() {
         return Some(no_listing());
@@ -103,9 +93,11 @@ pub fn unreferenced_files(subject: &Subject) -> Option<Finding> {
         summary: format!("{} in the table's folder that nothing refers to.", counted(loose.len() as u64, "file")),
         cost: format!("That is {} of storage.{young}", bytes(size)),
         examples: examples(loose.iter().map(|file| format!("{} ({})", file.name, bytes(file.size)))),
-        fixes: subject
-            .sharing
-            .clean_up(vec![subject.sql.spark("remove_orphan_files", ""), subject.sql.trino("remove_orphan_files")]),
+        fixes: subject.sharing.clean_up(vec![
+            subject.sql.maintain(Step::Orphans),
+            subject.sql.spark("remove_orphan_files", ""),
+            subject.sql.trino("remove_orphan_files"),
+        ]),
     })
 }
 

@@ -14,20 +14,25 @@ use crate::{Commit, mirror};
 const KEPT: [&str; 5] = ["Description", "Owner", "Retention", "PartitionKeys", "StorageDescriptor"];
 
 impl Glue {
-    /// Gives its location.
-    pub async fn make_database(&self, name: &str) -> Result<Option<String>> {
-        if let Some(found) = self.call::<Value>("GetDatabase", json!({"Name": name})).await? {
-            return Ok(found["Database"]["LocationUri"].as_str().map(str::to_owned));
+    pub async fn database_location(&self, name: &str) -> Result<Option<String>> {
+        let found = self.call::<Value>("GetDatabase", json!({"Name": name})).await?;
+        Ok(found.and_then(|found| found["Database"]["LocationUri"].as_str().map(str::to_owned)))
+    }
+
+    async fn make_database(&self, name: &str) -> Result<()> {
+        if self.call::<Value>("GetDatabase", json!({"Name": name})).await?.is_some() {
+            return Ok(());
         }
         match self.change("CreateDatabase", json!({"DatabaseInput": {"Name": name}})).await {
             Err(error) if error != lost_race() => Err(error),
-            _ => Ok(None),
+            _ => Ok(()),
         }
     }
 
     pub async fn commit(&self, table: &TableName, commit: &Commit<'_>) -> Result<()> {
         let database = table.database()?;
         let Some(previous) = commit.previous else {
+            self.make_database(database).await?;
             let input = table_input(table, &Value::Null, Properties::new(), commit);
             return self.change("CreateTable", json!({"DatabaseName": database, "TableInput": input})).await;
         };

@@ -25,13 +25,14 @@ struct Entry {
 }
 
 impl Hive {
-    /// Gives its location.
-    pub async fn make_database(&self, name: &str) -> Result<Option<String>> {
+    pub async fn database_location(&self, name: &str, make_it: bool) -> Result<Option<String>> {
         let name = name.to_owned();
         self.session(move |hive| {
             let mut call = |method, argument: Value| hive.call(method, vec![(1, argument)]).map_err(broken);
             let mut found = call("get_database", name.as_str().into())?;
-            if found.0 == 1 {
+            if found.0 == 1 && !make_it {
+                return Ok(None);
+            } else if found.0 == 1 {
                 let made = call("create_database", Value::Struct(vec![(1, name.as_str().into())]))?;
                 // The first exception says that another writer has made it.
                 if made.0 != 1 {
@@ -45,6 +46,9 @@ impl Hive {
     }
 
     pub async fn commit(&self, table: &TableName, commit: &Commit<'_>) -> Result<()> {
+        if commit.previous.is_none() {
+            self.database_location(table.database()?, true).await?;
+        }
         let (previous, file) = (commit.previous.map(str::to_owned), commit.file.to_owned());
         let (entry, table) = (Entry { previous, file, metadata: commit.metadata.clone() }, table.clone());
         let user = self.user.as_deref().and_then(|user| user.split(':').next()).unwrap_or("icegauge").to_owned();

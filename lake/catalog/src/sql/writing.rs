@@ -20,21 +20,26 @@ const DEFINITIONS: [&str; 2] = [
 ];
 
 impl Sql {
-    /// Makes the catalog's own tables too, if need be. Gives the namespace's location.
-    pub async fn make_namespace(&self, namespace: &[String]) -> Result<Option<String>> {
+    /// A catalog that has never been written to has no tables of its own to ask.
+    pub async fn namespace_location(&self, namespace: &[String]) -> Option<String> {
+        self.property(&namespace.join("."), "location").await.ok().flatten()
+    }
+
+    /// Makes the catalog's own tables too, if need be.
+    async fn make_namespace(&self, namespace: &[String]) -> Result<()> {
         let namespace = namespace.join(".");
         if self.property(&namespace, "location").await.is_err() {
             for definition in DEFINITIONS {
                 self.run(Mode::Create, definition, &[]).await?;
             }
         }
-        self.set_property(&namespace, "exists", "true").await?;
-        self.property(&namespace, "location").await
+        self.set_property(&namespace, "exists", "true").await
     }
 
     pub async fn commit(&self, table: &TableName, commit: &Commit<'_>) -> Result<()> {
         let namespace = table.namespace.join(".");
         let Some(previous) = commit.previous else {
+            self.make_namespace(&table.namespace).await?;
             self.register(table, commit.file).await?;
             return match commit.connection() {
                 Some(connection) => self.set_property(&namespace, &connection_key(table), connection).await,

@@ -83,6 +83,24 @@ impl DeleteFileIndex {
         self.sets.get(&id).cloned()
     }
 
+    pub(super) fn files(&self) -> impl Iterator<Item = &DeleteFile> {
+        self.own.values().flatten().map(|own| &own.file).chain(self.sets.values().flat_map(|set| &set.files))
+    }
+
+    pub(super) fn applying_to<'a>(&'a self, files: impl IntoIterator<Item = &'a DataFile>) -> Vec<&'a DeleteFile> {
+        let (mut own, mut oldest) = (Vec::new(), HashMap::<u128, i64>::new());
+        for file in files {
+            own.extend(&file.own_deletes);
+            for set in &file.delete_sets {
+                let oldest = oldest.entry(*set).or_insert(i64::MAX);
+                *oldest = file.sequence_number.min(*oldest);
+            }
+        }
+        let reaching =
+            |(set, oldest): (u128, i64)| self.sets[&set].files.iter().filter(move |file| file.reach() >= oldest);
+        own.into_iter().chain(oldest.into_iter().flat_map(reaching)).collect()
+    }
+
     /// A hash of those files of a set that apply to data of this sequence number.
     pub(super) fn reaching(&self, id: u128, sequence_number: i64) -> u128 {
         let sums = self.sums.get(&id).map_or(&[][..], Vec::as_slice);

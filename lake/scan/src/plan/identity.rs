@@ -37,6 +37,7 @@ impl Plan {
             records,
             sequence_number,
             snapshot_id,
+            first_row_id: _,
             partition,
             constants,
             own_deletes,

@@ -38,7 +38,7 @@ pub use self::since::Rewritten;
 use self::since::{Share, Subset};
 use crate::facts::{Facts, Warning};
 use crate::memory::Reservation;
-use crate::split::{DataFile, PartitionId, Reading, Slice, Split};
+use crate::split::{DataFile, DeleteFile, PartitionId, Reading, Slice, Split};
 
 const MANIFESTS_AHEAD: usize = 32;
 /// How many times its stored size a manifest may take while it is decoded.
@@ -259,6 +259,16 @@ impl Plan {
         })
     }
 
+    /// Those of the snapshot, whether or not they apply to any data file.
+    pub fn delete_files(&self) -> impl Iterator<Item = &DeleteFile> {
+        self.inner.deletes.files()
+    }
+
+    /// The delete files that apply to any of these data files, each once.
+    pub fn deletes_of<'a>(&'a self, files: impl IntoIterator<Item = &'a DataFile>) -> Vec<&'a DeleteFile> {
+        self.inner.deletes.applying_to(files)
+    }
+
     /// The warnings of planning, with those about where the job's other tables' files were found.
     pub fn facts(&self) -> Facts {
         let mut facts = self.table.finder.facts();
@@ -315,6 +325,7 @@ impl Plan {
                 records: entry.records,
                 sequence_number: entry.sequence_number,
                 snapshot_id: entry.snapshot_id,
+                first_row_id: entry.first_row_id,
                 choice,
                 plain: entry.plain,
                 ..DataFile::default()

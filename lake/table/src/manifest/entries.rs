@@ -62,6 +62,8 @@ pub struct ManifestEntry {
     pub partition: Vec<Value>,
     pub records: u64,
     pub size: u64,
+    /// The id of its first row, in a table that keeps row lineage.
+    pub first_row_id: Option<u64>,
     pub split_offsets: Vec<u64>,
     pub equality_ids: Vec<FieldId>,
     pub referenced_data_file: Option<String>,
@@ -117,7 +119,7 @@ fn read_as(
     let reader = FileReader::new(data_file.ty.fields(), spec, wanted)?;
 
     let mut entries = Vec::new();
-    let mut live = 0;
+    let (mut live, mut next_row_id) = (0, file.first_row_id);
     header.records(&bytes[header.length..], |cursor| {
         let mut entry =
             ManifestEntry { stats: vec![ColumnStats::default(); wanted.stats.len()], ..ManifestEntry::default() };
@@ -133,6 +135,10 @@ fn read_as(
         }
         // A version 1 manifest has no such field, and its files come before every delete.
         entry.sequence_number = sequence_number.unwrap_or(file.sequence_number);
+        if entry.status != Status::Deleted && entry.first_row_id.is_none() {
+            entry.first_row_id = next_row_id;
+            next_row_id = next_row_id.map(|id| id.saturating_add(entry.records));
+        }
         live += u64::from(entry.status != Status::Deleted);
         if entry.status != Status::Deleted || wanted.deleted {
             entries.push(entry);
@@ -214,6 +220,7 @@ impl<'a> FileReader<'a> {
                     datum::long(cursor, &item[0].ty).map(|id| entry.equality_ids.extend(id.map(|id| id as FieldId)))
                 })?,
                 entry::REFERENCED_DATA_FILE => entry.referenced_data_file = datum::text(cursor, ty)?.map(str::to_owned),
+                entry::FIRST_ROW_ID => entry.first_row_id = datum::count(cursor, ty)?,
                 entry::CONTENT_OFFSET => entry.content_offset = datum::count(cursor, ty)?,
                 entry::CONTENT_SIZE_IN_BYTES => entry.content_size = datum::count(cursor, ty)?,
                 _ => cursor.skip(ty)?,

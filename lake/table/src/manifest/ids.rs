@@ -25,6 +25,7 @@ pub(super) mod entry {
     pub const CONTENT: FieldId = 134;
     pub const EQUALITY_IDS: FieldId = 135;
     pub const NAN_VALUE_COUNTS: FieldId = 137;
+    pub const FIRST_ROW_ID: FieldId = 142;
     pub const REFERENCED_DATA_FILE: FieldId = 143;
     pub const CONTENT_OFFSET: FieldId = 144;
     pub const CONTENT_SIZE_IN_BYTES: FieldId = 145;
@@ -50,6 +51,7 @@ pub(super) mod entry {
         (CONTENT, "content"),
         (EQUALITY_IDS, "equality_ids"),
         (NAN_VALUE_COUNTS, "nan_value_counts"),
+        (FIRST_ROW_ID, "first_row_id"),
         (REFERENCED_DATA_FILE, "referenced_data_file"),
         (CONTENT_OFFSET, "content_offset"),
         (CONTENT_SIZE_IN_BYTES, "content_size_in_bytes"),

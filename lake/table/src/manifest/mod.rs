@@ -10,7 +10,7 @@ mod ids;
 mod list;
 mod rewrite;
 
-pub use self::carry::{Fate, carry};
+pub use self::carry::{Carried, Fate, carry, record_layout};
 pub use self::entries::{ColumnStats, Content, Manifest, ManifestEntry, Status, Wanted, read_entries};
 pub use self::format::{DELETE_PATH_ID, DELETE_POSITION_ID, Format};
 pub use self::list::{ManifestFile, PartitionSummary, read_list};

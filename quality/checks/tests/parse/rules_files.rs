@@ -117,6 +117,7 @@ fn the_keys_of_any_rule_are_read() {
     );
     let expected = Rule {
         line: Some(2),
+        is_named: true,
         tags: texts(&["daily"]),
         dimension: Dimension::Coverage,
         severity: Severity::Warn,

@@ -160,7 +160,7 @@ pub(crate) fn pairs(node: &Node) -> Result<Vec<(String, String)>> {
     node.entries()?.iter().map(|entry| Ok((entry.key.clone(), entry.value.text()?.to_owned()))).collect()
 }
 
-fn period(node: &Node) -> Result<Duration> {
+pub(crate) fn period(node: &Node) -> Result<Duration> {
     let allowed = Duration::from_secs(1)..=Duration::from_secs(366 * 86_400);
     Some(icegauge_checks::duration(node.text()?)?)
         .filter(|it| allowed.contains(it))

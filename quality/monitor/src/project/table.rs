@@ -1,5 +1,6 @@
 //! One entry of `tables`. Its keys are `scan`'s options.
 
+use crate::upkeep::Upkeep;
 use std::path::PathBuf;
 
 use chrono::NaiveTime;
@@ -15,7 +16,7 @@ use super::{Surroundings, pairs, period, word};
 use crate::schedule::Schedule;
 
 /// `defaults` may have all but the first two.
-const KEYS: [&str; 24] = [
+const KEYS: [&str; 25] = [
     "table",
     "name",
     "exclude",
@@ -37,6 +38,7 @@ const KEYS: [&str; 24] = [
     "by_partition",
     "allow_empty",
     "results",
+    "maintain",
     "every",
     "at",
     "on_commit",
@@ -51,6 +53,7 @@ pub struct Table {
     /// Of a pattern: why its listing cannot be trusted.
     pub fault: Option<Error>,
     pub(crate) schedule: Schedule,
+    pub(crate) upkeep: Option<Upkeep>,
     pub(crate) pattern: Option<Pattern>,
     /// Whether a pattern gave it.
     pub(crate) is_found: bool,
@@ -131,7 +134,8 @@ impl Table {
         let name =
             name.unwrap_or_else(|| if table.contains('*') { table } else { location::split(table).1 }.to_owned());
         let schedule = Schedule { every, at: at.unwrap_or(NaiveTime::MIN), on_commit };
-        Ok(Self { name, request, fault: None, schedule, pattern, is_found: false, entries: Vec::new() })
+        let upkeep = holder("maintain").map(|node| node.required("maintain", Upkeep::read)).transpose()?.flatten();
+        Ok(Self { name, request, fault: None, schedule, upkeep, pattern, is_found: false, entries: Vec::new() })
     }
 
     /// One of a pattern's tables, with the pattern's keys.
@@ -139,7 +143,16 @@ impl Table {
         let entry = self.request.entry.clone();
         let entry = entry.map(|entry| ProjectEntry { name: name.clone(), table: table.clone(), ..entry });
         let (request, schedule) = (Request { table, entry, ..self.request.clone() }, self.schedule.clone());
-        Self { name, request, fault: None, schedule, pattern: None, is_found: true, entries: Vec::new() }
+        Self {
+            name,
+            request,
+            fault: None,
+            schedule,
+            upkeep: self.upkeep.clone(),
+            pattern: None,
+            is_found: true,
+            entries: Vec::new(),
+        }
     }
 
     /// How a listing may spell it: as a catalog's name, or as a location.

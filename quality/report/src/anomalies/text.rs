@@ -1,7 +1,7 @@
 //! Anomalies for a terminal. The newest and the verdict come last, where they are still in sight.
 
 use crate::text::wrapped;
-use console::{Style, measure_text_width};
+use console::Style;
 use icegauge_common::anomalies::{Anomalies, AnomalyReport};
 use icegauge_common::report::Status;
 use itertools::Itertools;

@@ -4,6 +4,7 @@ mod columns;
 mod grid;
 mod health;
 mod history;
+mod maintenance;
 mod rules;
 
 use console::{Style, measure_text_width};
@@ -15,6 +16,7 @@ pub use history::{column_history, diff, history};
 use icegauge_common::report::{PartitionReport, Report};
 use icegauge_common::words;
 use itertools::Itertools;
+pub(crate) use maintenance::maintenance;
 
 use crate::view::{Outcome, Summary, Values, label};
 use crate::{Options, inert};

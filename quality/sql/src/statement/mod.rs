@@ -3,6 +3,7 @@
 mod definition;
 #[cfg(test)]
 mod tests;
+mod values;
 mod words;
 
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
@@ -30,7 +31,7 @@ pub enum Statement {
     Insert(Insert),
     Delete {
         table: TableName,
-        condition: Option<String>,
+        condition: Option<Condition>,
     },
     Alter {
         table: TableName,
@@ -51,7 +52,15 @@ pub struct Insert {
     pub constants: Vec<(String, Option<String>)>,
     /// Those that `PARTITION` only names. The query gives them last.
     pub last_columns: Vec<String>,
-    pub query: String,
+    /// Its rows are those of all.
+    pub queries: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Condition {
+    pub text: String,
+    /// The same without the table's name before its columns. A struct may have that name too.
+    pub unqualified: String,
 }
 
 /// The statements of a script, each with the line on which it starts.
@@ -92,9 +101,11 @@ impl Statement {
             return words.insert().map(Self::Insert);
         } else if words.take("DELETE FROM") {
             let table = words.table()?;
+            let has_alias = words.take("AS") || syntax::is_word(words.ahead(1), "WHERE");
+            let own_name = if let TableName::Parts(parts) = &table { parts.last().cloned() } else { None };
+            let name = if has_alias { Some(words.name()?) } else { own_name };
             if words.take("WHERE") {
-                let condition = words.rest()?;
-                return syntax::condition(&condition).map(|_| Self::Delete { table, condition: Some(condition) });
+                return Ok(Self::Delete { table, condition: Some(Condition::new(words.rest()?, name.as_deref())?) });
             }
             Self::Delete { table, condition: None }
         } else if words.take_any(&["ALTER TABLE", "ALTER ICEBERG TABLE"]) {
@@ -131,6 +142,25 @@ impl Statement {
     }
 }
 
+impl Condition {
+    fn new(text: String, table: Option<&str>) -> Result<Self> {
+        syntax::condition(&text)?;
+        let tokens = syntax::tokens(&text)?;
+        if tokens.iter().any(|it| syntax::is_word(&it.token, "SELECT")) {
+            return Err(Error::new("the condition of a DELETE takes no subquery"));
+        }
+        let (mut offsets, mut unqualified, mut start) = (Offsets::new(&text), String::new(), 0);
+        for (at, pair) in tokens.windows(2).enumerate() {
+            let is_table = matches!(&pair[0].token, Token::Word(word) if table.is_some_and(|name| name.eq_ignore_ascii_case(&word.value)));
+            if is_table && pair[1].token == Token::Period && (at == 0 || tokens[at - 1].token != Token::Period) {
+                unqualified += &text[start..offsets.of(pair[0].span.start)];
+                start = offsets.of(pair[1].span.end);
+            }
+        }
+        Ok(Self { unqualified: unqualified + &text[start..], text })
+    }
+}
+
 impl Words<'_> {
     fn sees_query(&self, ahead: usize) -> bool {
         let token = self.ahead(ahead);
@@ -160,7 +190,7 @@ impl Words<'_> {
             } else if *self.ahead(0) == Token::LParen && !self.sees_query(1) {
                 columns = self.list(Self::name)?;
             } else {
-                return Ok(Insert { table, columns, constants, last_columns, query: self.query()? });
+                return Ok(Insert { table, columns, constants, last_columns, queries: values::parted(self.query()?)? });
             }
         }
     }

@@ -39,7 +39,7 @@ fn a_query_stays_as_it_was_typed() {
     else {
         panic!()
     };
-    assert_eq!(insert.query, "VALUES ('\\''x', 2)");
+    assert_eq!(insert.queries, ["VALUES ('\\''x', 2)"]);
     assert_eq!((insert.columns, insert.last_columns), (vec!["a".to_owned()], vec!["h".to_owned()]));
     assert_eq!(insert.constants, [("dt".to_owned(), Some("1".to_owned()))]);
 }
@@ -69,4 +69,14 @@ fn what_is_not_supported_is_refused_by_name() {
         let message = Statement::parse(sql).unwrap_err().message;
         assert!(message.contains(cause), "{sql}: {message}");
     }
+}
+
+#[test]
+fn only_rows_that_are_written_alike_share_a_list() {
+    let Ok(Statement::Insert(insert)) =
+        Statement::parse("INSERT INTO t VALUES ('007', null), (3, 1), ('a', -2), (null, 2e0);")
+    else {
+        panic!()
+    };
+    assert_eq!(insert.queries, ["VALUES ('007', null), ('a', -2)", "VALUES (3, 1)", "VALUES (null, 2e0)"]);
 }

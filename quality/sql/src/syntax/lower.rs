@@ -120,6 +120,12 @@ impl Lowering {
                 let rows = list.into_iter().map(|row| same_rows((*expr).clone(), row)).collect::<Result<_>>()?;
                 negated_if(negated, balanced(rows, &BinaryOperator::Or))
             }
+            Expr::Function(function)
+                if function.name.to_string().eq_ignore_ascii_case("array")
+                    && matches!(function.args, FunctionArguments::List(_)) =>
+            {
+                Expr::Function(ast::Function { name: Ident::new("make_array").into(), ..function })
+            }
             Expr::Function(function) if !self.is_definition => expanded(function)?,
             other => other,
         })
