@@ -1,6 +1,7 @@
 //! A table that may be written to, as it was when it was loaded.
 
 use crate::Draft;
+use icegauge_common::schema::{Schema, Type};
 use std::collections::BTreeMap;
 
 use iceberg::spec::{NullOrder, SortDirection, TableMetadata, Transform};
@@ -47,8 +48,28 @@ impl Target {
         is_born: bool,
     ) -> Result<Self> {
         let table = Table::from_current(&current, &[])?;
-        let metadata = serde_json::from_value(current.json.clone())
-            .context(|| "its metadata cannot be written again without loss")?;
+        let mut json = current.json.clone();
+        // Those that were made under version 1 have none.
+        for snapshot in json
+            .get_mut("snapshots")
+            .and_then(Json::as_array_mut)
+            .into_iter()
+            .flatten()
+            .filter(|it| it["sequence-number"].is_null())
+        {
+            snapshot["sequence-number"] = 0.into();
+        }
+        let metadata = serde_json::from_value(json).map_err(|error| {
+            let mut columns = table.metadata.schemas.values().flat_map(Schema::columns);
+            match columns.find(|column| matches!(column.ty(), Type::Variant | Type::Spatial(_) | Type::Unknown)) {
+                Some(column) => Error::new(format!(
+                    "`{}` is of the type {}, and a table that has one is not written to",
+                    column.name(),
+                    column.ty()
+                )),
+                None => Error::caused_by(error).within("its metadata cannot be written again without loss"),
+            }
+        })?;
         Ok(Self { source, table, access, storage, metadata, json: current.json, is_born })
     }
 

@@ -139,8 +139,10 @@ impl Profiled<'_> {
             _ if !self.shows_values() => Vec::new(),
             Type::String => {
                 let seen = shapes::seen(self, details);
-                let formats = shapes::formats(self, &seen).into_iter();
-                formats.chain(codes::allowed(self, details)).chain(shapes::shapes(self, &seen)).collect()
+                let formats: Vec<Guess> = shapes::formats(self, &seen).into_iter().collect();
+                // Addresses and their like are no codes, however few there are.
+                let allowed = codes::allowed(self, details).filter(|_| formats.is_empty());
+                formats.into_iter().chain(allowed).chain(shapes::shapes(self, &seen)).collect()
             }
             _ => ranges::range(self, details).into_iter().collect(),
         }

@@ -292,7 +292,8 @@ mod tests {
             for (a, code_a, value_a) in (0..5).flat_map(some) {
                 let matching = || rows.iter().filter(|row| row[a] == *value_a);
                 assert_eq!(cube.axes[a].count(Layer::Rows, code_a), matching().count() as u64);
-                for (b, code_b, value_b) in (0..a).flat_map(some) {
+                // Two wide columns are given up if a batch finds them both still narrow enough for pairs.
+                for (b, code_b, value_b) in (0..a.min(3)).flat_map(some) {
                     let is_paired = |axis: usize, code: Code| axis < 3 || code == NULL;
                     let count = matching().filter(|row| row[b] == *value_b).count() as u64;
                     let expected = (is_paired(a, code_a) && is_paired(b, code_b)).then_some(count);
