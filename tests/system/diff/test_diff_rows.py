@@ -215,7 +215,9 @@ def test_sides_are_chosen_by_branch_tag_or_time_and_the_key_by_the_identifier_fi
 
 def test_every_format_shows_both_values_as_text_and_none_that_is_redacted(lake):
     long = "the same words " * 20
-    lake.write("old", numbers(3, note=["<b>\x1b[2J", long + "one", "vanished"], mail=["secret-a"] * 3), partition="mail")
+    lake.write(
+        "old", numbers(3, note=["<b>\x1b[2J", long + "one", "vanished"], mail=["secret-a"] * 3), partition="mail"
+    )
     lake.write("new", numbers(2, note=["<i>", long + "two"], mail=["secret-a", "secret-b"]), partition="mail")
     files = [lake.folder / f"out.{ending}" for ending in ("txt", "html", "json", "csv")]
     outputs = [*[part for file in files[:3] for part in ("-o", file)], "--changed-rows", files[3]]

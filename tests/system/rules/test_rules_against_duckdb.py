@@ -106,14 +106,19 @@ def test_partitions(run):
     sizes = run.duck.sql("SELECT 'part=' || coalesce(part, 'null'), count(*) FROM t GROUP BY part").fetchall()
     partitions = run.report["partitions"]
     assert {partition["partition"]: partition["rows"] for partition in partitions} == dict(sizes)
-    assert [partition["score"] for partition in partitions] == sorted(partition["score"] for partition in partitions)
+    failed, badness = {rule["name"] for rule in run.report["rules"] if rule["status"] == "failed"}, []
     for partition in partitions:
         value = None if partition["partition"] == "part=null" else partition["partition"].removeprefix("part=")
         within = {case.rule["name"]: grouped(rows, ["part"])[value,] for case, rows in run.cases}
         scores = sorted(found for found in map(score, within.values()) if found is not None)
         assert partition["score"] == pytest.approx(mean(scores))
-        assert [rule["score"] for rule in partition["rules"]] == pytest.approx(scores[:10])
+        missed = sorted(
+            (name not in failed, score(rows)) for name, rows in within.items() if score(rows) not in (None, 100)
+        )
+        assert [rule["score"] for rule in partition["rules"]] == pytest.approx([found for _, found in missed[:10]])
+        badness.append(mean(found for found in (score(within[name]) for name in failed) if found is not None))
         assert [counts(rule) for rule in partition["rules"]] == [tally(within[r["name"]]) for r in partition["rules"]]
+    assert badness == pytest.approx(sorted(badness))
 
 
 def place(file, position):
