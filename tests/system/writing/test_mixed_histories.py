@@ -147,6 +147,9 @@ class History:
     def spark_delete(self):
         self.choose_mode("delete")
         where, condition = self.model.where()
+        # Where Java deletes whole files, it takes a partition's null for less than any value.
+        if condition.value is not None:
+            where += f" AND {condition.column} IS NOT NULL"
         self.sql(f"DELETE FROM {self.name} WHERE {where}")
         self.model.delete(condition)
 
