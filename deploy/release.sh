@@ -25,6 +25,6 @@ cp "$binary" "$root/LICENSE" "$root/README.md" "$stage/$name"
 "$binary" completions fish >"$stage/$name/completions/icegauge.fish"
 
 cd "$out"
-tar -czf "$name.tar.gz" --owner=0 --group=0 -C "$stage" "$name"
-sha256sum "$name.tar.gz" >"$name.tar.gz.sha256"
+"$(command -v gtar || echo tar)" -czf "$name.tar.gz" --owner=0 --group=0 -C "$stage" "$name"
+shasum -a 256 "$name.tar.gz" >"$name.tar.gz.sha256"
 echo "$PWD/$name.tar.gz"

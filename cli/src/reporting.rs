@@ -13,7 +13,7 @@ use crate::run::exit_code;
 /// Where a report goes, and in which formats.
 #[derive(Args)]
 pub struct ReportOptions {
-    /// text, json, html, markdown or junit [default: by the ending of -o, or else text]
+    /// text, json, html, markdown, junit or openlineage [default: by the ending of -o, or else text]
     #[arg(long, help_heading = "Output")]
     pub format: Option<Format>,
     /// Write the report here. Repeat it for several formats, each told by its file's ending

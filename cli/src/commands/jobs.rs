@@ -116,7 +116,7 @@ fn write_changes(diff: &RowDiff, outputs: &[(ReportFormat, Option<&Path>)]) -> R
             ReportFormat::Text => changes::text(diff, &output::render_options(file)),
             ReportFormat::Json => icegauge_report::json(diff)?,
             ReportFormat::Html => changes::html(diff)?,
-            ReportFormat::Markdown | ReportFormat::Junit => {
+            ReportFormat::Markdown | ReportFormat::Junit | ReportFormat::OpenLineage => {
                 return Err(Error::new("this job is a comparison, which is written as text, json or html"));
             }
         };

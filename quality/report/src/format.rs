@@ -12,10 +12,11 @@ pub enum Format {
     Html,
     Markdown,
     Junit,
+    OpenLineage,
 }
 
 impl Format {
-    pub const ALL: [Self; 5] = [Self::Text, Self::Json, Self::Html, Self::Markdown, Self::Junit];
+    pub const ALL: [Self; 6] = [Self::Text, Self::Json, Self::Html, Self::Markdown, Self::Junit, Self::OpenLineage];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -24,13 +25,16 @@ impl Format {
             Self::Html => "html",
             Self::Markdown => "markdown",
             Self::Junit => "junit",
+            Self::OpenLineage => "openlineage",
         }
     }
 
     /// The format that a file's extension stands for.
     pub fn from_path(path: impl AsRef<Path>) -> Option<Self> {
-        match path.as_ref().extension()?.to_str()?.to_ascii_lowercase().as_str() {
+        let name = path.as_ref().file_name()?.to_string_lossy().to_ascii_lowercase();
+        match Path::new(&name).extension()?.to_str()? {
             "txt" => Some(Self::Text),
+            "json" if name.ends_with("openlineage.json") => Some(Self::OpenLineage),
             "json" => Some(Self::Json),
             "html" | "htm" => Some(Self::Html),
             "md" | "markdown" => Some(Self::Markdown),
@@ -65,7 +69,8 @@ mod tests {
         for format in Format::ALL {
             assert_eq!(format.to_string().parse(), Ok(format));
         }
-        assert!("pdf".parse::<Format>().unwrap_err().ends_with("text, json, html, markdown, junit"));
+        assert!("pdf".parse::<Format>().unwrap_err().ends_with("text, json, html, markdown, junit, openlineage"));
+        assert_eq!(Format::from_path("out/t.OpenLineage.json"), Some(Format::OpenLineage));
         assert_eq!(Format::from_path("out/a.b.HTML"), Some(Format::Html));
         assert_eq!((Format::from_path("a.xml"), Format::from_path("xml")), (Some(Format::Junit), None));
     }

@@ -1,4 +1,4 @@
-//! Reports as text, JSON, HTML, Markdown and JUnit. Everything here is a pure function from values to a string.
+//! Reports as text, JSON, HTML, Markdown, JUnit and OpenLineage. Everything here is a pure function from values to a string.
 //!
 //! - [`report`] draws a scan's report in any [`Format`], and [`health`] a health report as text.
 //! - [`dashboard`] has the pages that a server shows.
@@ -13,6 +13,7 @@ pub mod dashboard;
 mod format;
 mod html;
 mod inert;
+pub mod lineage;
 mod markdown;
 mod options;
 pub mod snapshots;
@@ -42,5 +43,6 @@ pub fn report(report: &Report, format: Format, options: &Options) -> Result<Stri
         Format::Html => html::report(report, options, None),
         Format::Markdown => Ok(markdown::report(report, options)),
         Format::Junit => templates::render("junit.xml", view::Summary::new(report, options, view::Values::Withheld)),
+        Format::OpenLineage => json(&lineage::end(report, view::Values::Shown)),
     }
 }

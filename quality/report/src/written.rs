@@ -6,7 +6,8 @@ use icegauge_common::writing::Written;
 use icegauge_common::{Error, Result};
 use serde::Serialize;
 
-use crate::{Format, Options, inert, json};
+use crate::view::Values;
+use crate::{Format, Options, inert, json, lineage};
 
 #[derive(Serialize)]
 struct Told<'a> {
@@ -36,6 +37,7 @@ pub(crate) fn report(whole: &Report, written: &Written, format: Format, options:
             Ok(format!("{scan}{}\n", inert(&written.summary)))
         }
         Format::Html | Format::Markdown | Format::Junit => crate::report(&scan, format, options),
+        Format::OpenLineage => json(&lineage::end(whole, Values::Shown)),
     }
 }
 
@@ -51,6 +53,6 @@ pub(crate) fn maintenance(
         Format::Json => json(
             &serde_json::json!({"status": whole.status, "table": whole.table.name, "applied": applied, "steps": steps}),
         ),
-        Format::Html | Format::Markdown | Format::Junit => Err(Error::new("maintenance is told as text or json")),
+        Format::Html | Format::Markdown | Format::Junit | Format::OpenLineage => Err(Error::new("maintenance is told as text or json")),
     }
 }

@@ -1,8 +1,9 @@
-//! One scan's events as plain JSON, and in the shapes that Slack and Teams take.
+//! One scan's events as plain JSON, and in the shapes that Slack, Teams and OpenLineage take.
 
 use chrono::{DateTime, Utc};
-use icegauge_common::report::Status;
+use icegauge_common::report::{Report, Status};
 use icegauge_common::words;
+use icegauge_report::lineage;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
@@ -15,11 +16,12 @@ use crate::project::{Listing, Table};
 const MOST_EVENTS: usize = 20;
 const MOST_DETAILED: usize = 8;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Shape {
     Json,
     Slack,
     Teams,
+    OpenLineage,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +41,9 @@ pub(super) struct Message {
     #[serde(default)]
     link: Option<String>,
     events: Vec<Event>,
+    /// An OpenLineage event, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lineage: Option<String>,
 }
 
 impl Message {
@@ -51,6 +56,16 @@ impl Message {
             run: run.map(|run| run.id.clone()).filter(|id| !id.is_empty()),
             ..Self::new(table, latest.status(), link, events)
         }
+    }
+
+    /// Every scan has both, whatever changed.
+    pub fn start_and_end(table: &Table, latest: &Latest, report: Option<&Report>) -> [Self; 2] {
+        let unfinished =
+            Report { started_at: latest.started_at, status: Status::Error, unfinished: true, ..Report::default() };
+        let mut named = report.cloned().unwrap_or(unfinished);
+        named.table.name = table.name.clone();
+        let message = |event: Json| Self { lineage: Some(event.to_string()), ..Self::of_scan(table, latest, None, Vec::new()) };
+        lineage::start_and_end(&named).map(message)
     }
 
     pub fn of_listing(table: &Table, listing: &Listing, link: Option<String>, events: Vec<Event>) -> Self {
@@ -70,17 +85,24 @@ impl Message {
             run: None,
             link,
             events,
+            lineage: None,
         }
     }
 
     pub fn has_news(&self) -> bool {
-        !self.events.is_empty()
+        !self.events.is_empty() || self.lineage.is_some()
+    }
+
+    /// A webhook's `format` may have changed since the message was stored.
+    pub fn suits(&self, shape: Shape) -> bool {
+        self.lineage.is_some() == (shape == Shape::OpenLineage)
     }
 
     /// Names are the user's text: they must not mention a channel, or make a link.
     pub fn body(&self, shape: Shape) -> Json {
         match shape {
             Shape::Json => json!(self),
+            Shape::OpenLineage => self.lineage.iter().flat_map(|event| event.parse()).next().unwrap_or_default(),
             Shape::Slack => {
                 let text = self.lines().into_iter().chain(self.link.clone()).join("\n");
                 let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");

@@ -17,7 +17,7 @@ use icegauge_coordinator::state::table_key;
 use serde::{Deserialize, Serialize};
 
 use self::changes::{Expected, Known};
-use self::message::Message;
+use self::message::{Message, Shape};
 use self::webhook::Refusal;
 pub(crate) use self::webhook::{Webhook, url};
 use crate::project::{Listing, Table};
@@ -88,7 +88,10 @@ impl Alerts {
         for (key, webhook) in self.covering(table) {
             let told = told.entry(key.clone()).or_default();
             let events = told.known.update(report, &webhook.limits, expected);
-            told.add(Message::of_scan(table, latest, link.clone(), events));
+            match webhook.shape {
+                Shape::OpenLineage => Message::start_and_end(table, latest, report).into_iter().for_each(|it| told.add(it)),
+                Shape::Json | Shape::Slack | Shape::Teams => told.add(Message::of_scan(table, latest, link.clone(), events)),
+            }
             told.up_to = Some(latest.ended_at);
         }
     }
@@ -132,6 +135,7 @@ impl Alerts {
     async fn send_all(&self, key: &str, waiting: &mut VecDeque<Message>) -> Option<String> {
         let (_, webhook) = self.webhooks.iter().find(|(known, _)| known == key)?;
         let (line, mut fault) = (webhook.line, None);
+        waiting.retain(|message| message.suits(webhook.shape));
         while let Some(message) = waiting.front() {
             match webhook.post(&self.client, message).await {
                 Ok(()) => {}

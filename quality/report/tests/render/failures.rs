@@ -4,7 +4,7 @@ use icegauge_common::report::Report;
 use icegauge_report::{Format, Options};
 
 use crate::pages::words;
-use crate::planted_in;
+use crate::{DETAILED, planted_in};
 
 fn flights() -> Report {
     serde_json::from_str(include_str!("flights.json")).unwrap()
@@ -22,7 +22,7 @@ fn every_format() {
 
 #[test]
 fn what_travels_far_has_the_rule_and_its_commits_but_no_values() {
-    for format in Format::ALL {
+    for format in DETAILED {
         let text = draw(&flights(), format);
         for said in ["by the delay", "ops@example.com", "between -60 and 720", "common.yaml", "spark app-17", "carrier"]
         {
@@ -39,7 +39,7 @@ fn what_travels_far_has_the_rule_and_its_commits_but_no_values() {
 fn sql_that_lists_values_of_the_rows_does_not_travel_far() {
     let mut report = flights();
     (report.rules[0].sql, report.rules[0].sql_is_data) = (Some("dep_delay IN (4711)".into()), true);
-    for format in Format::ALL {
+    for format in DETAILED {
         let withheld = matches!(format, Format::Markdown | Format::Junit);
         assert_eq!(draw(&report, format).contains("4711"), !withheld, "{format}");
     }
@@ -82,7 +82,7 @@ fn sql_cannot_end_its_own_block_and_is_never_cut() {
     assert!(draw(&report, Format::Markdown).contains("  ````sql\n  a = '\n  ```\n  '\n  ````\n"));
     let long = format!("a NOT IN ({}0)", "12345, ".repeat(1000));
     report.rules[0].sql = Some(long.clone());
-    for format in Format::ALL {
+    for format in DETAILED {
         let text = draw(&report, format);
         let has_room = !matches!(format, Format::Text | Format::Markdown);
         assert_eq!((text.contains(&long), text.contains("a NOT IN")), (has_room, has_room), "{format}");

@@ -1,7 +1,8 @@
 use icegauge_common::report::{Report, Status};
-use icegauge_report::{Format, Options};
+use icegauge_report::{Format, Options, lineage};
+use serde_json::json;
 
-use crate::{draw, orders, planted, with_history};
+use crate::{DETAILED, draw, orders, planted, with_history};
 
 #[test]
 fn text() {
@@ -75,7 +76,8 @@ fn what_travels_far_holds_no_data_values() {
     (drift.status, drift.observed, drift.observed_is_data) = (Status::Failed, Some(41.75.into()), true);
     drift.expected = Some("within 10% of 33.125".into());
     for value in ["700123", "912.25", "Norway", "Spain", "2026-02-14", "Ada", "41.75", "33.125"] {
-        for format in Format::ALL {
+        assert!(!json!(lineage::start_and_end(&report)).to_string().contains(value), "{value}");
+        for format in DETAILED {
             let withheld = matches!(format, Format::Markdown | Format::Junit);
             assert_eq!(draw(&report, format).contains(value), !withheld, "{value} in {format}");
         }

@@ -14,6 +14,9 @@ use serde_json::Value as Json;
 const PLANTED: &str =
     "\x1b[2J\u{9b}\u{202e}\r\n# \"'><img src=x onerror=alert(1)></script>]]>&amp;\0\u{ffff}`|\\|@all{{7*7}}";
 
+/// The formats that tell all about a rule. OpenLineage's facets have no place for examples, causes or SQL.
+const DETAILED: [Format; 5] = [Format::Text, Format::Json, Format::Html, Format::Markdown, Format::Junit];
+
 fn orders() -> Report {
     serde_json::from_str(include_str!("orders.json")).unwrap()
 }
