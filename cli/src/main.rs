@@ -65,7 +65,7 @@ fn run(command: Command) -> Result<u8> {
     let listener = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let stop = match command.handles_signals() {
         true => CancellationToken::new(),
-        false => listener.block_on(async { serving::stop_signal() })?,
+        false => listener.block_on(async { serving::interruption() })?,
     };
     let stopped = stop.clone();
     // Dropping the work cancels its tasks and removes its temporary files.

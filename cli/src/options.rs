@@ -48,12 +48,12 @@ pub struct Csv {
     null: Option<String>,
 }
 
-/// The rules that judge rows, and what becomes of their findings.
+/// Which rules.
 #[derive(Args, Clone)]
-pub struct RuleOptions {
-    /// A rules file, or an ODCS contract (repeatable)
+pub struct RuleFiles {
+    /// A rules file, an ODCS contract, or - for standard input (repeatable)
     #[arg(long, value_name = "FILE", help_heading = "Rules")]
-    pub rules: Vec<PathBuf>,
+    rules: Vec<PathBuf>,
     /// The object that describes the table, in a contract that has several
     #[arg(long, value_name = "NAME", help_heading = "Rules")]
     object: Option<String>,
@@ -63,6 +63,13 @@ pub struct RuleOptions {
     /// Run only the rules with one of these tags
     #[arg(long, value_name = "TAG", value_delimiter = ',', help_heading = "Rules")]
     only: Vec<String>,
+}
+
+/// The rules that judge rows, and what becomes of their findings.
+#[derive(Args, Clone)]
+pub struct RuleOptions {
+    #[command(flatten)]
+    files: RuleFiles,
     /// Pass even if there is not one row
     #[arg(long, help_heading = "Rules")]
     allow_empty: bool,
@@ -132,21 +139,24 @@ impl Csv {
     }
 }
 
-impl RuleOptions {
+impl RuleFiles {
     /// With the texts of the rules files, or the reason why one cannot be read.
     pub fn applied_to(&self, request: Request) -> Request {
-        let request = Request {
-            object: self.object.clone(),
-            variables: self.variables.iter().cloned().collect(),
-            only: names(&self.only),
+        let (object, variables) = (self.object.clone(), self.variables.iter().cloned().collect());
+        icegauge_checks::read_files(Request { object, variables, only: names(&self.only), ..request }, &self.rules)
+    }
+}
+
+impl RuleOptions {
+    pub fn applied_to(&self, request: Request) -> Request {
+        self.files.applied_to(Request {
             allow_empty: self.allow_empty,
             explain: self.explain,
             failed_rows: self.failed_rows.is_some(),
             results: self.results.clone(),
             no_values: self.no_values,
             ..request
-        };
-        icegauge_checks::read_files(request, &self.rules)
+        })
     }
 }
 

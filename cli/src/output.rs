@@ -1,7 +1,7 @@
 //! Standard output, which holds the result alone, and the files that a command writes.
 
 use std::io::{ErrorKind, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use icegauge_common::{Context, Error, Result};
@@ -42,6 +42,15 @@ pub fn format<F: ValueEnum>(asked: Option<F>, file: Option<&Path>, text: F) -> R
         let endings: Vec<_> = names.map(|name| format!(".{}", name.get_name().replace("text", "txt"))).collect();
         format!("{}: its ending is none of {}; give --format", file.display(), endings.join(", "))
     })
+}
+
+/// For an `-o` that may be repeated. Each of several files has the format that its ending names.
+pub fn formats<F: ValueEnum>(asked: Option<F>, files: &[PathBuf], text: F) -> Result<Vec<(F, Option<&Path>)>> {
+    if files.is_empty() {
+        return Ok(vec![(asked.unwrap_or(text), None)]);
+    }
+    let asked = asked.filter(|_| files.len() == 1);
+    files.iter().map(|file| Ok((format(asked.clone(), Some(file), text.clone())?, Some(&**file)))).collect()
 }
 
 /// Refuses a name that `-o` could not write to.

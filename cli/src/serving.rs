@@ -1,10 +1,15 @@
 //! What the servers' commands share: logs and signals.
 
+use std::os::unix::process::parent_id;
+use std::time::Duration;
+
 use clap::{Args, ValueEnum};
 use icegauge_common::{Context, Result};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
+
+const PARENT_POLL: Duration = Duration::from_millis(200);
 
 #[derive(Args)]
 pub struct LogOptions {
@@ -33,8 +38,29 @@ impl LogOptions {
     }
 }
 
-/// Cancelled by SIGTERM or Ctrl-C. A second signal ends the process at once.
+/// For a server, which drains for as long as that takes. A second signal ends the process at once.
 pub fn stop_signal() -> Result<CancellationToken> {
+    listen(|| std::process::exit(crate::INTERRUPTED.into()))
+}
+
+/// For a command, which soon ends in any case. A second signal must not keep it from cancelling its job: a program that
+/// calls it passes on the Ctrl-C that the terminal has sent to both.
+pub fn interruption() -> Result<CancellationToken> {
+    let stop = listen(|| {})?;
+    if std::env::var_os("ICEGAUGE_END_WITH_PARENT").is_some_and(|value| !value.is_empty()) {
+        let (parent, orphaned) = (parent_id(), stop.clone());
+        tokio::spawn(async move {
+            while parent_id() == parent {
+                tokio::time::sleep(PARENT_POLL).await;
+            }
+            orphaned.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+/// Cancelled by SIGTERM or Ctrl-C.
+fn listen(on_repeat: fn()) -> Result<CancellationToken> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let stop = CancellationToken::new();
     let signalled = stop.clone();
@@ -45,7 +71,7 @@ pub fn stop_signal() -> Result<CancellationToken> {
                 _ = interrupt.recv() => {}
             }
             if signalled.is_cancelled() {
-                std::process::exit(crate::INTERRUPTED.into());
+                on_repeat();
             }
             signalled.cancel();
         }

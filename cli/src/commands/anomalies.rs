@@ -40,9 +40,9 @@ pub struct Anomalies {
     /// [default: by the ending of -o, or else text]
     #[arg(long, value_enum, help_heading = "Output")]
     format: Option<Format>,
-    /// Write the result here
+    /// Write the result here. Repeat it for several formats, each told by its file's ending
     #[arg(short, long, value_name = "FILE", help_heading = "Output")]
-    output: Option<PathBuf>,
+    output: Vec<PathBuf>,
     /// Keep all values out of every output, message and stored state
     #[arg(long, help_heading = "Privacy")]
     no_values: bool,
@@ -59,16 +59,18 @@ enum Format {
 
 impl Anomalies {
     pub async fn run(self) -> Result<u8> {
-        let file = self.output.as_deref();
-        let format = output::format(self.format, file, Format::Text)?;
+        let outputs = output::formats(self.format, &self.output, Format::Text)?;
         let request = self.run.applied_to(Request { no_values: self.no_values, ..self.table.request()? });
         let watch = Watch { time: self.time, every: self.every, columns: names(&self.columns), last: self.last };
         let report = self.run.session()?.anomalies(request, &watch).await?;
-        let text = match format {
-            Format::Text => anomalies::text(&report, &output::render_options(file)),
-            Format::Json => icegauge_report::json(&report)?,
-            Format::Html => anomalies::html(&report)?,
-        };
-        output::write(&text, file).map(|()| exit_code(report.status))
+        for (format, file) in outputs {
+            let text = match format {
+                Format::Text => anomalies::text(&report, &output::render_options(file)),
+                Format::Json => icegauge_report::json(&report)?,
+                Format::Html => anomalies::html(&report)?,
+            };
+            output::write(&text, file)?;
+        }
+        Ok(exit_code(report.status))
     }
 }

@@ -86,7 +86,7 @@ type Outputs<'a> = Vec<(Format, Option<&'a std::path::Path>)>;
 
 impl Diff {
     pub async fn run(self) -> Result<u8> {
-        let outputs = self.outputs()?;
+        let outputs = output::formats(self.format, &self.output, Format::Text)?;
         let request = self.run.applied_to(Request {
             table: self.second.as_ref().unwrap_or(&self.table.table).clone(),
             columns: names(&self.columns),
@@ -99,14 +99,6 @@ impl Diff {
         } else {
             self.compare_profiles(request, outputs).await
         }
-    }
-
-    fn outputs(&self) -> Result<Outputs<'_>> {
-        if self.output.is_empty() {
-            return Ok(vec![(self.format.unwrap_or(Format::Text), None)]);
-        }
-        let asked = self.format.filter(|_| self.output.len() == 1);
-        self.output.iter().map(|file| Ok((output::format(asked, Some(file), Format::Text)?, Some(&**file)))).collect()
     }
 
     async fn compare_profiles(&self, request: Request, outputs: Outputs<'_>) -> Result<u8> {

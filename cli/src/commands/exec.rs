@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use clap::Args;
 use icegauge_common::request::Request;
 use icegauge_common::{Context, Error, Result};
-use icegauge_report::Format;
+use icegauge_report::{Format, inert};
 use icegauge_session::script::{Step, steps};
+use serde_json::json;
 
 use super::gate::Gate;
-use super::sql::print_rows;
+use super::sql::{RowFile, portable, print_rows};
 use crate::options::Csv;
 use crate::output;
 
@@ -35,6 +36,9 @@ pub struct Exec {
     /// Insert into and delete from this branch, which starts at main if it is new
     #[arg(long = "ref", value_name = "BRANCH")]
     reference: Option<String>,
+    /// Write each query's rows to a Parquet file in this folder, and print that file's name in their place
+    #[arg(long, value_name = "DIR", help_heading = "Output")]
+    query_rows: Option<PathBuf>,
     #[command(flatten)]
     csv: Csv,
     #[command(flatten)]
@@ -59,14 +63,14 @@ impl Exec {
             }
         };
         if let [only] = &steps[..] {
-            return self.step(only, is_json).await;
+            return self.step(0, only, is_json).await;
         }
         // The JSON of several statements is an array, also if one of them fails.
         let print = |sign: &str| output::print(if is_json { sign } else { "" });
         let mut ended = print("[").map(|_| 0);
         for (index, step) in steps.iter().enumerate() {
             print(if index > 0 { "," } else { "" })?;
-            ended = self.step(step, is_json).await.context(|| format!("the statement at line {}", step.line));
+            ended = self.step(index, step, is_json).await.context(|| format!("the statement at line {}", step.line));
             if ended != Ok(0) {
                 print(if ended.is_err() { "null" } else { "" })?;
                 break;
@@ -75,10 +79,16 @@ impl Exec {
         print("]\n").and(ended)
     }
 
-    async fn step(&self, step: &Step, is_json: bool) -> Result<u8> {
-        match step.is_query {
-            true => print_rows(self.gate.run.session()?.rows(&step.request), is_json).await,
-            false => self.gate.write(&step.request).await,
+    async fn step(&self, index: usize, step: &Step, is_json: bool) -> Result<u8> {
+        if !step.is_query {
+            return self.gate.write(&step.request).await;
         }
+        let session = self.gate.run.session()?;
+        let Some(folder) = &self.query_rows else { return print_rows(session.rows(&step.request), is_json).await };
+        let file = folder.join(format!("{index}.parquet"));
+        RowFile::claim_file_or_folder(&file, "")?.write(portable(session.rows(&step.request))).await?;
+        let name = file.to_string_lossy();
+        let told = if is_json { icegauge_report::json(&json!({"file": name}))? } else { format!("{}\n", inert(&name)) };
+        output::print(&told).map(|_| 0)
     }
 }

@@ -15,6 +15,7 @@ mod maintain;
 mod project;
 mod publish;
 mod relocate;
+mod rules;
 mod scan;
 mod snapshots;
 mod sql;
@@ -29,6 +30,7 @@ use icegauge_common::{Error, Result};
 pub enum Command {
     Scan(Box<scan::Scan>),
     Suggest(Box<suggest::Suggest>),
+    Rules(rules::Rules),
     Sql(Box<sql::Sql>),
     History(Box<history::History>),
     Diff(Box<diff::Diff>),
@@ -62,6 +64,7 @@ impl Command {
         match self {
             Self::Scan(command) => command.run().await,
             Self::Suggest(command) => command.run().await,
+            Self::Rules(command) => command.run(),
             Self::Sql(command) => command.run().await,
             Self::History(command) => command.run().await,
             Self::Diff(command) => command.run().await,

@@ -75,10 +75,10 @@ impl Scan {
             .filter(|_| !self.dry_run)
             .map(failed_rows::FailedRowsFolder::claim)
             .transpose()?;
-        let finished = self.run.run(self.request()?).await?;
+        let request = self.request()?;
+        let finished = self.run.run(request.clone()).await?;
         let rows = if let Some(folder) = folder { folder.write(finished.rows).await } else { Ok(()) };
-        let health =
-            if self.health { health::section(&self.request()?, &finished.report).await.map(Some) } else { Ok(None) };
+        let health = if self.health { health::section(&request, &finished.report).await.map(Some) } else { Ok(None) };
         let history = self.trend(&finished.report).await;
         // The report is written whatever else fails.
         let failure =

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use icegauge_common::Result;
 use icegauge_common::request::Request;
-use icegauge_common::value::plain_column;
+use icegauge_common::value::{cast_exactly, narrowest_type};
 
 pub use self::row_file::RowFile;
 use self::text::{distinct_names, write_text};
@@ -64,7 +64,7 @@ impl Sql {
         let session = self.run.session()?;
         let rows = session.rows(&request);
         match file {
-            Some(file) if format == Format::Parquet => file.write(rows.map(|batch| portable(&batch?)).boxed()).await?,
+            Some(file) if format == Format::Parquet => file.write(portable(rows)).await?,
             Some(file) => file.write(rows).await?,
             None => write_text(rows, format, None, output::print).await?,
         }
@@ -78,9 +78,14 @@ pub async fn print_rows(batches: BoxStream<'_, Result<RecordBatch>>, as_json: bo
 }
 
 /// With names and types that every reader of Parquet takes. Numbers keep their width.
-fn portable(batch: &RecordBatch) -> Result<RecordBatch> {
+pub fn portable(rows: BoxStream<'_, Result<RecordBatch>>) -> BoxStream<'_, Result<RecordBatch>> {
+    rows.map(|batch| portable_batch(&batch?)).boxed()
+}
+
+fn portable_batch(batch: &RecordBatch) -> Result<RecordBatch> {
     let plain = |array: &ArrayRef| {
-        if array.data_type().is_numeric() { Ok(array.clone()) } else { plain_column(array).map(|(array, _)| array) }
+        let narrowest = || cast_exactly(array, &narrowest_type(array.data_type()));
+        if array.data_type().is_numeric() { Ok(array.clone()) } else { narrowest() }
     };
     let arrays: Vec<ArrayRef> = batch.columns().iter().map(plain).collect::<Result<_>>()?;
     let columns = distinct_names(batch).into_iter().zip(arrays).map(|(name, array)| (name, array, true));

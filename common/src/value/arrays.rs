@@ -120,8 +120,13 @@ impl Value {
 /// A column of a query's result in the form of the nearest Iceberg type. What has none becomes text.
 pub fn plain_column(array: &ArrayRef) -> Result<(ArrayRef, Type)> {
     let ty = nearest_type(array.data_type());
+    Ok((cast_exactly(array, &ty)?, ty))
+}
+
+/// A value that does not fit is an error, and no null.
+pub fn cast_exactly(array: &ArrayRef, ty: &Type) -> Result<ArrayRef> {
     let options = arrow::compute::CastOptions { safe: false, ..Default::default() };
-    Ok((arrow::compute::cast_with_options(array, &ty.to_arrow(), &options)?, ty))
+    Ok(arrow::compute::cast_with_options(array, &ty.to_arrow(), &options)?)
 }
 
 /// What has no Iceberg type is text.

@@ -9,7 +9,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-pub use self::arrays::{narrowest_type, nearest_type, plain_column};
+pub use self::arrays::{cast_exactly, narrowest_type, nearest_type, plain_column};
 pub use self::integers::{integers, natives, widen};
 pub use self::text::{DecimalText, parse_instant};
 use crate::schema::{FieldId, Type};

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use icegauge_checks::checks::anomaly::Anomaly;
 use icegauge_checks::checks::not_empty::NotEmpty;
-use icegauge_checks::{Check, Options, Rule, RuleSet, names};
+use icegauge_checks::{Check, Rule, RuleSet, names};
 use icegauge_common::column_index::ColumnIndex;
 use icegauge_common::report::Severity;
 use icegauge_common::request::Request;
 use icegauge_common::schema::{Column, ColumnName, FieldId, Schema};
-use icegauge_common::{Context, Error, Result, near_match};
+use icegauge_common::{Context, Error, Result};
 use icegauge_scan::plan::Opened;
 
 /// The request's rules, and the one that watches its table.
@@ -41,19 +41,7 @@ fn written_rules(request: &Request, table: &Opened) -> Result<RuleSet> {
         let rules = columns.iter().filter(|_| request.sql.is_none()).filter(is_outermost).map(rule).collect();
         return Ok(RuleSet { rules, ..RuleSet::default() });
     }
-    let options = Options {
-        table_name: table.name.clone(),
-        object: request.object.clone(),
-        variables: request.variables.clone(),
-        schema: table.schema.clone(),
-    };
-    let mut set = icegauge_checks::parse_files(request, &options)?;
-    let tags = || set.rules.iter().flat_map(|rule| &rule.tags);
-    if let Some(unknown) = request.only.iter().find(|wanted| !tags().any(|tag| tag == *wanted)) {
-        return Err(Error::new(format!("--only: no rule has the tag `{unknown}`{}", near_match(unknown, tags()))));
-    }
-    set.rules.retain(|rule| request.only.is_empty() || rule.tags.iter().any(|tag| request.only.contains(tag)));
-    Ok(set)
+    icegauge_checks::parse_files(request, &table.name, &table.schema)
 }
 
 pub(super) fn chosen_columns<'a>(request: &Request, schema: &'a Schema) -> Result<Vec<Column<'a>>> {

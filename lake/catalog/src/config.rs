@@ -9,11 +9,14 @@ use icegauge_common::yaml::{self, Content, Node};
 use icegauge_common::{Context, Error, Result};
 use icegauge_storage::{Access, Properties, Settings, overlay};
 
+use crate::handed::{Handed, HandedTable};
+
 #[derive(Default)]
 pub struct Config {
     default_catalog: Option<String>,
     catalogs: BTreeMap<String, Properties>,
     storage: Properties,
+    pub tables: BTreeMap<String, HandedTable>,
 }
 
 impl Config {
@@ -32,6 +35,14 @@ impl Config {
         for (name, value) in std::env::vars_os() {
             if let (Some(path), Ok(value)) = (name.to_str().and_then(variable_path), value.into_string()) {
                 config.set(&path, value);
+            }
+        }
+        let Handed { catalog, tables } = Handed::from_environment()?;
+        config.tables = tables;
+        for (name, properties) in catalog {
+            config.catalogs.retain(|known, _| !is_same_name(known, &name));
+            for (key, value) in properties {
+                config.set(&["catalog".into(), name.clone(), key.to_lowercase()], value);
             }
         }
         config.storage.flag("anonymous")?;

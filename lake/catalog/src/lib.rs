@@ -1,6 +1,6 @@
 //! From what a user calls a table to where its metadata is, and the credentials to read it with.
 //!
-//! - `config`: the settings, which are PyIceberg's.
+//! - `config`: the settings, which are PyIceberg's. `handed` has those of a program that calls icegauge.
 //! - `catalog`: what is asked of every catalog. `rest`, `glue`, `sql`, `hive` and `hadoop` answer it.
 //! - `writing`: making, committing to and dropping a table. `mirror` is what Glue and Hive show of one.
 //! - `listing`: the tables that they list, and what they would not show.
@@ -9,6 +9,7 @@ mod catalog;
 mod config;
 mod glue;
 mod hadoop;
+mod handed;
 mod hive;
 mod listing;
 mod mirror;
@@ -30,6 +31,7 @@ use parking_lot::Mutex;
 
 use crate::catalog::Catalog;
 use crate::config::Config;
+use crate::handed::HandedTable;
 pub use crate::listing::Listed;
 use crate::name::TableName;
 pub use crate::writing::{Commit, Keeper, NewTable, Reserved};
@@ -96,6 +98,9 @@ impl Catalogs {
 
     /// Finds a path, a URL or `catalog.namespace.table`. A relative path starts at the folder `base`.
     pub async fn find(&self, table: &str, base: &str) -> Result<Source> {
+        if let Some(handed) = self.config.tables.get(table) {
+            return self.find_handed(table, handed).await;
+        }
         let (catalog, parts) = match self.target(table, Some(base))? {
             Target::Catalog(catalog, parts) => (catalog, parts),
             Target::Location(location) => {
@@ -103,6 +108,28 @@ impl Catalogs {
             }
         };
         Source::in_catalog(self.open(&catalog).await?, TableName::new(parts).context(|| table)?).await
+    }
+
+    /// It is read as of that metadata file, whatever its catalog has now, and so it cannot be written to.
+    async fn find_handed(&self, file: &str, handed: &HandedTable) -> Result<Source> {
+        let entry = Some(CatalogEntry { metadata_file: file.to_owned(), metadata: None });
+        let name = handed.name.as_ref().map(|parts| name::join(parts.iter().map(String::as_str)));
+        let credentials = match (&handed.storage, handed.name.as_deref()) {
+            (None, Some([catalog, parts @ ..])) => {
+                let mut found = Source::in_catalog(self.open(catalog).await?, TableName::new(parts.to_vec())?).await?;
+                if let Credentials::FromCatalog { entry: current, .. } = &mut found.credentials
+                    && !location::same(&found.location, file)
+                {
+                    *current = entry;
+                }
+                found.credentials
+            }
+            (storage, _) => {
+                let entry = entry.filter(|_| name.is_some());
+                Credentials::Fixed(Access { entry, ..self.config.access(storage.as_ref()) })
+            }
+        };
+        Ok(Source { name, location: file.to_owned(), credentials, home: None })
     }
 
     /// The tables in a catalog, a namespace or a warehouse folder, at any depth, sorted, as [`Self::find`] takes them.

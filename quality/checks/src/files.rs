@@ -6,8 +6,9 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use icegauge_common::request::Request;
+use icegauge_common::schema::Schema;
 use icegauge_common::yaml::{self, MAX_BYTES, Node, Variables};
-use icegauge_common::{Context, Error, Result, location};
+use icegauge_common::{Context, Error, Result, location, near_match};
 
 use crate::{Options, RuleSet, contract, keys, names, rules_in};
 
@@ -15,17 +16,24 @@ const MAX_FILES: usize = 256;
 /// More than any rules file may be, so that the parser gives its own refusal.
 const MOST_RULES_BYTES: u64 = 64 << 20;
 
-/// The request with these files, and all that they include. If one cannot be read, its `rules_error` says why.
+/// The request with these files, and all that they include; `-` is standard input. If one cannot be read, its `rules_error` says why.
 pub fn read_files(request: Request, files: &[PathBuf]) -> Request {
     let paths: Result<Vec<String>> = files.iter().map(|file| location::absolute(&file.to_string_lossy())).collect();
     let mut paths = match paths {
         Ok(paths) => paths.into_iter(),
         Err(error) => return request.with_rules(Some(Err(error))),
     };
+    let piped =
+        files.iter().zip(paths.as_slice()).find(|(file, _)| file.as_os_str() == "-").map(|(_, path)| path.clone());
     let mut request = Request { rules_file: paths.next(), more_rules_files: paths.collect(), ..request };
     let mut texts = BTreeMap::new();
     let read = |path: &str| {
-        let text = read_text(Path::new(path))?;
+        let is_piped = piped.as_deref() == Some(path);
+        let text = if is_piped {
+            text_of(std::io::stdin()).context(|| "standard input")?
+        } else {
+            read_text(Path::new(path))?
+        };
         texts.insert(path.to_owned(), text.clone());
         Ok(text)
     };
@@ -34,8 +42,15 @@ pub fn read_files(request: Request, files: &[PathBuf]) -> Request {
     Request { rules_texts: texts, rules_error: walked.err().map(|error| error.message), ..request }
 }
 
-/// The rules of all the request's files. Those of a file come before those of the files that it includes.
-pub fn parse_files(request: &Request, options: &Options) -> Result<RuleSet> {
+/// The rules of all the request's files that its `only` picks, for a table of this name and schema. Those of a file come
+/// before those of the files that it includes.
+pub fn parse_files(request: &Request, table_name: &str, schema: &Schema) -> Result<RuleSet> {
+    let options = &Options {
+        table_name: table_name.to_owned(),
+        object: request.object.clone(),
+        variables: request.variables.clone(),
+        schema: schema.clone(),
+    };
     let first = request.rules_file.as_deref().unwrap_or_default();
     let read = |path: &str| {
         let text = if path == first { request.rules.as_ref() } else { request.rules_texts.get(path) };
@@ -52,6 +67,11 @@ pub fn parse_files(request: &Request, options: &Options) -> Result<RuleSet> {
         Ok(())
     })?;
     names::settle(&mut all.rules);
+    let tags = || all.rules.iter().flat_map(|rule| &rule.tags);
+    if let Some(unknown) = request.only.iter().find(|wanted| !tags().any(|tag| tag == *wanted)) {
+        return Err(Error::new(format!("--only: no rule has the tag `{unknown}`{}", near_match(unknown, tags()))));
+    }
+    all.rules.retain(|rule| request.only.is_empty() || rule.tags.iter().any(|tag| request.only.contains(tag)));
     Ok(all)
 }
 
@@ -105,12 +125,14 @@ fn resolved(folder: &str, typed: &str) -> String {
 
 /// The text of a rules file, a contract or a project file.
 pub fn read_text(file: &Path) -> Result<String> {
+    text_of(std::fs::File::open(file).context(|| file.display())?).context(|| file.display())
+}
+
+fn text_of(source: impl Read) -> Result<String> {
     let mut bytes = Vec::new();
-    std::fs::File::open(file)
-        .and_then(|opened| opened.take(MOST_RULES_BYTES).read_to_end(&mut bytes))
-        .context(|| file.display())?;
+    source.take(MOST_RULES_BYTES).read_to_end(&mut bytes)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
-        _ => Err(Error::new(format!("{}: it is not UTF-8 or UTF-16 text; save it as UTF-8", file.display()))),
+        _ => Err(Error::new("it is not UTF-8 or UTF-16 text; save it as UTF-8")),
     }
 }

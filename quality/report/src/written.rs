@@ -53,6 +53,8 @@ pub(crate) fn maintenance(
         Format::Json => json(
             &serde_json::json!({"status": whole.status, "table": whole.table.name, "applied": applied, "steps": steps}),
         ),
-        Format::Html | Format::Markdown | Format::Junit | Format::OpenLineage => Err(Error::new("maintenance is told as text or json")),
+        Format::Html | Format::Markdown | Format::Junit | Format::OpenLineage => {
+            Err(Error::new("maintenance is told as text or json"))
+        }
     }
 }

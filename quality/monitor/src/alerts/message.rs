@@ -64,7 +64,8 @@ impl Message {
             Report { started_at: latest.started_at, status: Status::Error, unfinished: true, ..Report::default() };
         let mut named = report.cloned().unwrap_or(unfinished);
         named.table.name = table.name.clone();
-        let message = |event: Json| Self { lineage: Some(event.to_string()), ..Self::of_scan(table, latest, None, Vec::new()) };
+        let message =
+            |event: Json| Self { lineage: Some(event.to_string()), ..Self::of_scan(table, latest, None, Vec::new()) };
         lineage::start_and_end(&named).map(message)
     }
 

@@ -89,8 +89,12 @@ impl Alerts {
             let told = told.entry(key.clone()).or_default();
             let events = told.known.update(report, &webhook.limits, expected);
             match webhook.shape {
-                Shape::OpenLineage => Message::start_and_end(table, latest, report).into_iter().for_each(|it| told.add(it)),
-                Shape::Json | Shape::Slack | Shape::Teams => told.add(Message::of_scan(table, latest, link.clone(), events)),
+                Shape::OpenLineage => {
+                    Message::start_and_end(table, latest, report).into_iter().for_each(|it| told.add(it))
+                }
+                Shape::Json | Shape::Slack | Shape::Teams => {
+                    told.add(Message::of_scan(table, latest, link.clone(), events))
+                }
             }
             told.up_to = Some(latest.ended_at);
         }

@@ -41,7 +41,12 @@ pub(super) fn client() -> Result<Client> {
 impl Webhook {
     pub fn read(node: &Node, tables: &[Table]) -> Result<Self> {
         node.only(&["url", "format", "headers", "tables", "severity", "min_score", "max_drop"])?;
-        let shapes = [("json", Shape::Json), ("slack", Shape::Slack), ("teams", Shape::Teams), ("openlineage", Shape::OpenLineage)];
+        let shapes = [
+            ("json", Shape::Json),
+            ("slack", Shape::Slack),
+            ("teams", Shape::Teams),
+            ("openlineage", Shape::OpenLineage),
+        ];
         let errors_only = node.optional("severity", |node| node.one_of(&[("error", true), ("warn", false)]))?;
         Ok(Self {
             line: node.line,
