@@ -5,7 +5,7 @@
     python benchmarks/run.py /data/bench --bin target/release/icegauge features/profile 'shapes/*/unique' --local
 
 It needs Linux, GNU time and benchmarks/requirements.txt. The cases with S3, Spark or Deequ also need what
-.ci/install/care.sh installs. Tables are made on first use and kept in FOLDER: about 7 GB at scale 1.
+.ci/install/care.sh installs. Tables are made on first use and kept in FOLDER: about 9 GB at scale 1.
 
 A time is the median of the runs, with files in the page cache. icegauge is timed as a whole process, and the peak is
 that of a local run. A bare ratio says how many times as fast as the fastest peer, or the baseline, a local run is.
@@ -44,7 +44,7 @@ def parse() -> argparse.Namespace:
     add("--runs", type=int, default=3, metavar="N", help="runs of each rival (3); 0 only makes the tables")
     add("--scale", type=float, default=1, metavar="X", help="multiplies the size of every table but the small ones (1)")
     add("--skip", action="append", default=[], metavar="CASE", help="leave these out (repeatable)")
-    add("--local", action="store_true", help="time features, shapes and rescans without --server and Flight")
+    add("--local", action="store_true", help="time no case with --server or Flight, but for those of `cluster`")
     add("--list", action="store_true", help="list the cases")
     add("--verbose", action="store_true", help="show icegauge's commands, and each case's time, on standard error")
     args = parser.parse_intermixed_args()

@@ -1,10 +1,13 @@
 """Every group of cases, in the order in which they run."""
 
-from . import care, cluster, deequ, deletes, features, growth, latency, rescan, shapes
+from . import care, checks, cluster, deequ, deletes, features, growth, latency, rescan, rows, shapes, writing
 
 GROUPS = [
     features.LARGE,
     features.SMALL,
+    checks.GROUP,
+    rows.GROUP,
+    writing.GROUP,
     shapes.GROUP,
     deequ.GROUP,
     care.GROUP,

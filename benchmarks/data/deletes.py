@@ -11,11 +11,13 @@ import pyarrow.parquet as pq
 from numpy.random import default_rng
 from pyroaring import BitMap
 
-from . import Data, scaled
+from . import Data, data_files, scaled
 from .files import linked, parquet, schema_of
 from .iceberg import EQUALITIES, POSITIONS, File, TableWriter, with_id
 from .rows import sale_rows
 from .shapes import sales
+
+Kind = Callable[[Path, File, pa.Array], File]
 
 POSITION_FILE = pa.schema(
     [
@@ -59,15 +61,20 @@ def equalities(stem: Path, file: File, gone: pa.Array) -> File:
     return File(parquet(stem.with_suffix(".parquet"), keys).path, len(keys), EQUALITIES, {"equality_ids": [1]})
 
 
-def deleted(kind: Callable[[Path, File, pa.Array], File], percent: int) -> Data:
+def delete_files(kind: Kind, percent: int, files: list[File], folder: Path) -> list[File]:
+    """One for each data file. The same files lose the same rows."""
+    rng = default_rng(1)
+    (folder / "deletes").mkdir()
+    gone = (np.sort(rng.choice(file.rows, scaled(file.rows, percent / 100), replace=False)) for file in files)
+    return [
+        kind(folder / "deletes" / file.path.stem, file, pa.array(rows)) for file, rows in zip(files, gone, strict=True)
+    ]
+
+
+def deleted(kind: Kind, percent: int) -> Data:
     def make(folder: Path, scale: float) -> None:
-        rng, files = default_rng(1), linked(Data(sales, scale).made(folder.parent), folder)
-        (folder / "deletes").mkdir()
-        gone = (np.sort(rng.choice(file.rows, scaled(file.rows, percent / 100), replace=False)) for file in files)
-        deletes = [
-            kind(folder / "deletes" / file.path.stem, file, pa.array(rows))
-            for file, rows in zip(files, gone, strict=True)
-        ]
+        files = linked(data_files(Data(sales, scale).made(folder.parent)), folder)
+        deletes = delete_files(kind, percent, files, folder)
         TableWriter(folder, schema_of(files[0]), 3 if kind is vectors else 2).add(files).add(deletes).commit()
 
     make.__name__ = f"{kind.__name__}_{percent}_percent"

@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from . import data_files
 from .iceberg import File, TableWriter, numbered
 
 FILE_ROWS = 1_000_000
@@ -30,10 +29,10 @@ def plain(folder: Path, chunks: Iterable[pa.Table], **options: Any) -> None:
     TableWriter(folder, schema_of(files[0])).add(files).commit()
 
 
-def linked(table: Path, folder: Path) -> list[File]:
-    """The data files of another table, as hard links in this one."""
+def linked(originals: Iterable[Path], folder: Path) -> list[File]:
+    """Data files of another table, as hard links in this one."""
     files = []
-    for original in data_files(table):
+    for original in originals:
         files.append(File(folder / "data" / original.name, pq.read_metadata(original).num_rows))
         files[-1].path.hardlink_to(original)
     return files

@@ -177,7 +177,12 @@ class TableWriter:
                 self.manifests.insert(0, self._manifest(part, content))
         return self
 
-    def commit(self) -> None:
+    def drop_newest(self) -> "TableWriter":
+        """Takes out the files of the newest manifest."""
+        del self.manifests[0]
+        return self
+
+    def commit(self, operation: str = "append") -> None:
         number, now = len(self.snapshots) + 1, int(time.time() * 1000)
         listed, file = self.folder / f"snap-{number}.avro", self.folder / f"v{number}.metadata.json"
         write_avro(listed, LISTED, self.manifests)
@@ -191,7 +196,7 @@ class TableWriter:
                 "schema-id": 0,
                 "manifest-list": str(listed),
                 "summary": {
-                    "operation": "append",
+                    "operation": operation,
                     "total-records": str(sum(manifest["added_rows_count"] for manifest in data)),
                     "total-data-files": str(sum(manifest["added_files_count"] for manifest in data)),
                 },

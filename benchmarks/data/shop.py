@@ -3,20 +3,44 @@
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.random import default_rng
 
 from . import scaled
-from .files import parquet, plain, schema_of
-from .iceberg import TableWriter
-from .rows import emails, sale_chunks, with_repeats
+from .files import linked, parquet, plain, schema_of
+from .iceberg import TableWriter, numbered
+from .rows import emails, sale_chunks, sale_rows, with_repeats
 
 CUSTOMERS = 500_000
+TABLES, LOADS, LOAD_ROWS = 500, 8, 100
 
 
 def customers(folder: Path, scale: float) -> None:
     plain(folder, [pa.table({"email": emails(pa.array(default_rng(1).permutation(scaled(CUSTOMERS, scale))))})])
+
+
+def events(folder: Path, scale: float) -> None:
+    """Sales as JSON texts, of which one in a hundred is cut short."""
+
+    def texts(rows: pa.Table) -> pa.Table:
+        whole, is_cut = pl.struct(pl.all()).struct.json_encode(), pl.col("id") % 100 == 0
+        return pl.DataFrame(rows).select(payload=pl.when(is_cut).then(whole.str.head(-9)).otherwise(whole)).to_arrow()
+
+    schema = numbered(pa.schema({"payload": pa.string()}))
+    plain(folder, map(texts, sale_chunks(scaled(2_000_000, scale, 100))), schema=schema)
+
+
+def warehouse(folder: Path, scale: float) -> None:
+    """Small tables in `tables`, each with enough loads to be judged by them."""
+    loads = [parquet(folder / f"data/{load}.parquet", sale_rows(LOAD_ROWS, load * LOAD_ROWS)) for load in range(LOADS)]
+    for number in range(scaled(TABLES, scale, 2)):
+        place = folder / f"tables/t{number:03}"
+        (place / "data").mkdir(parents=True)
+        table = TableWriter(place, schema_of(loads[0]))
+        for file in linked((load.path for load in loads), place):
+            table.add([file]).commit()
 
 
 def purchases(folder: Path, scale: float) -> None:

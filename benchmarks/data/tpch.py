@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from . import Data
+from . import Data, data_files
 from .files import FILE_ROWS, linked, parquet, plain, schema_of
 from .iceberg import TableWriter
 
@@ -30,9 +30,13 @@ def orders(folder: Path, scale: float) -> None:
     plain(folder, generated("orders", folder, scale))
 
 
+def lineitem_files(beside: Path, scale: float) -> list[Path]:
+    return data_files(Data(lineitem, scale).made(beside.parent))
+
+
 def appended(folder: Path, scale: float) -> None:
     """Version 1 is lineitem, and version 2 has 1% more rows."""
-    files = linked(Data(lineitem, scale).made(folder.parent), folder)
+    files = linked(lineitem_files(folder, scale), folder)
     table = TableWriter(folder, schema_of(files[0]))
     table.add(files).commit()
     more = pq.read_table(files[0].path).slice(0, sum(file.rows for file in files) // 100)

@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -60,12 +61,17 @@ class Icegauge:
                 raise RuntimeError(f"icegauge {words[0]} exited {done.returncode}: {done.stderr.decode()[-400:]}")
             return Run(seconds, {}, int(peak.read()) / 1024), done.stdout.decode()
 
+    def json(self, *words: object, figures: Callable[[Any], answers.Figures]) -> Run:
+        """`figures` takes what the command printed."""
+        run, output = self.command(*words, "--format", "json")
+        return replace(run, figures=figures(json.loads(output)))
+
     def run(self, request: Request) -> Run:
         words: list[object] = [request.table, "--format", "json", *(["--no-cache"] if request.no_cache else [])]
         if request.sql:
             run, output = self.command("sql", *words, request.sql)
             return replace(run, figures=answers.of_query(row.values() for row in json.loads(output)))
-        words += ["--no-profile", "--rules", self._rules_file(request)] if request.rules else []
+        words += ["--no-profile", "--rules", self.rules_file(request)] if request.rules else []
         words += ["--by-partition"] if request.by_partition else []
         words += ["--failed-rows", self.scratch] if request.failed_rows else []
         run, output = self.command("scan", *words)
@@ -76,7 +82,7 @@ class Icegauge:
             written.unlink()
         return run
 
-    def _rules_file(self, request: Request) -> Path:
+    def rules_file(self, request: Request) -> Path:
         text = request.rules_text()
         file = self.folder / f"rules/{hashlib.sha256(text.encode()).hexdigest()[:12]}.json"
         if not file.exists():

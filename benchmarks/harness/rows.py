@@ -71,11 +71,11 @@ def against_peers(workload: str, timings: Mapping[str, Timing], target: Target) 
 
 
 def against_baseline(workload: str, ours: Timing, baseline: str, theirs: Timing | None, target: Target) -> Row:
-    """icegauge beside itself."""
+    """icegauge beside itself. In a table that has peers too, its time is under `Local`."""
     cells = {"Baseline": baseline, "Its time": seconds(theirs)} if theirs else {}
     if theirs and not target.faster:
         cells["Ratio"] = f"{ours.seconds / theirs.seconds:.2f}x as long"
-    return judged(workload, {"icegauge": ours}, theirs.seconds if theirs else None, target) | cells
+    return judged(workload, {"icegauge": ours, LOCAL: ours}, theirs.seconds if theirs else None, target) | cells
 
 
 class Markdown:

@@ -36,8 +36,12 @@ def aggregate_frame(frame: pl.LazyFrame, calls: dict[str, pl.Expr]) -> Figures:
 
 
 def both(by_duckdb: Callable[[], Figures], by_polars: Callable[[], Figures]) -> dict[str, Rival]:
+    return only_duckdb(by_duckdb) | {POLARS: timed(by_polars)}
+
+
+def only_duckdb(work: Callable[[], Figures]) -> dict[str, Rival]:
     connection()
-    return {DUCKDB: timed(by_duckdb), POLARS: timed(by_polars)}
+    return {DUCKDB: timed(work)}
 
 
 def column(path: str) -> pl.Expr:

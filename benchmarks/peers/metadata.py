@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,10 @@ from pyiceberg.table import StaticTable
 
 def planned(table: Path) -> list[Any]:
     return [task.file for task in StaticTable.from_metadata(str(newest_metadata(table))).scan().plan_files()]
+
+
+def live_files(table: Path) -> list[Path]:
+    return [Path(file.file_path.removeprefix("file://")) for file in planned(table)]
 
 
 def plan(table: Path) -> Figures:
@@ -48,14 +54,21 @@ def relocated(metadata: Path, place: Path, staged: Path | None = None) -> Figure
     }
 
 
+@contextmanager
+def registered(spark: Any, table: Path) -> Iterator[None]:
+    """As `lake.db.t`."""
+    spark.sql(f"CALL lake.system.register_table('db.t', '{newest_metadata(table)}')")
+    yield
+    spark.sql("DROP TABLE lake.db.t")
+
+
 def rewrite_table_path(spark: Any, table: Path, place: Path) -> Run:
     metadata = newest_metadata(table)
-    spark.sql(f"CALL lake.system.register_table('db.t', '{metadata}')")
     staged = Path(tempfile.mkdtemp(dir=place.parent))
     call = f"""CALL lake.system.rewrite_table_path(table => 'db.t', source_prefix => '{table}',
         target_prefix => '{place}', staging_location => '{staged}', create_file_list => false)"""
-    seconds, _ = clocked(lambda: spark.sql(call).collect())
-    spark.sql("DROP TABLE lake.db.t")
+    with registered(spark, table):
+        seconds, _ = clocked(lambda: spark.sql(call).collect())
     figures = relocated(staged / "metadata" / metadata.name, place, staged / "metadata")
     shutil.rmtree(staged)
     return Run(seconds, figures)

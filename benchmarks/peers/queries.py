@@ -43,10 +43,15 @@ def lookup(source: Source, name: str, other: Source, key: str) -> Job:
     return Job(Request(source.table, [rule]), both(by_duckdb, by_polars))
 
 
+def with_tables(text: str, tables: dict[str, Source]) -> str:
+    """A query for DuckDB, in which the tables have these names."""
+    names = ", ".join(f"{name} AS NOT MATERIALIZED (FROM {it.relation()})" for name, it in tables.items())
+    return f"WITH {names} {text}"
+
+
 def running(text: str, tables: dict[str, Source], figures: Callable[[list[Any]], Figures]) -> dict[str, Rival]:
     def by_duckdb() -> Figures:
-        names = ", ".join(f"{name} AS NOT MATERIALIZED (FROM {it.relation()})" for name, it in tables.items())
-        return figures(query(f"WITH {names} {text}"))
+        return figures(query(with_tables(text, tables)))
 
     def by_polars() -> Figures:
         context = pl.SQLContext({name: source.frame() for name, source in tables.items()})

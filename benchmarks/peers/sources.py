@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -37,9 +37,21 @@ def read_parquet(files: list[Path]) -> str:
     return f"read_parquet([{listed(files)}], hive_partitioning = false)"
 
 
-def parquet(table: Path) -> Source:
-    files = data_files(table)
+def parquet(table: Path, files: list[Path] | None = None) -> Source:
+    """Without `files`, all in the table's `data`."""
+    files = files or data_files(table)
     return Source(table, partial(read_parquet, files), partial(pl.scan_parquet, files, hive_partitioning=False))
+
+
+def plain_parquet(table: Path) -> Source:
+    """A table's data files, which icegauge is given as a glob."""
+    return replace(parquet(table), table=table / "data/*.parquet")
+
+
+def csv(folder: Path) -> Source:
+    """Each reader finds the types itself."""
+    (file,) = data_files(folder, "csv")
+    return Source(file, lambda: f"read_csv('{file}')", partial(pl.scan_csv, file, try_parse_dates=True))
 
 
 def orc(table: Path) -> Source:

@@ -9,7 +9,7 @@ import pytest
 
 RUN = Path(__file__).parents[3] / "benchmarks/run.py"
 BINARY = Path(os.environ["ICEGAUGE_BIN"]).resolve()
-NEED_JAVA = ["deequ", "shapes/spark", "care/relocate"]
+NEED_JAVA = ["deequ", "shapes/spark", "care/relocate", "writing/compact"]
 # The S3 server takes long to start, and the small tables' cases are those of `features` again.
 SLOW = ["shapes/s3", "latency", "small", "rescan/small"]
 
@@ -34,7 +34,7 @@ def test_every_answer_agrees_with_the_peers(folder: Path) -> None:
     skipped = [f"--skip={name}" for name in NEED_JAVA + SLOW]
     done = benchmark(folder, *skipped)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert len(results(done.stdout)) >= len(benchmark(folder, "--list", *skipped).stdout.split()) > 70
+    assert len(results(done.stdout)) >= len(benchmark(folder, "--list", *skipped).stdout.split()) > 90
     assert not list(folder.glob("scratch-*"))
 
 
