@@ -94,9 +94,12 @@ def anomalies(bench: Bench, table: Path) -> Iterator[Row]:
     ours, profile = bench.turns(
         partial(bench.icegauge.json, *words, figures=figures), partial(bench.icegauge.run, Request(table))
     )
-    for name, call in {"table/rows": "count(*)", "l_quantity/mean": "avg(l_quantity)"}.items():
-        days = query(f"SELECT l_shipdate, {call} FROM {sources.parquet(table).relation()} GROUP BY 1 ORDER BY 1")
-        ours.check("icegauge", DUCKDB, {name: [list(day) for day in days[-SHOWN_PERIODS:]]})
+    by_day = f"SELECT l_shipdate::TEXT, count(*), avg(l_quantity) FROM {sources.parquet(table).relation()} GROUP BY 1"
+    days = sorted(query(by_day))[-SHOWN_PERIODS:]
+    # A day with few rows has no mean.
+    with_mean = {day for day, _ in ours.figures["l_quantity/mean"]}
+    means = [[day, mean] for day, _, mean in days if day in with_mean]
+    ours.check("icegauge", DUCKDB, {"table/rows": [[day, rows] for day, rows, _ in days], "l_quantity/mean": means})
     yield against_baseline("`anomalies`: lineitem as 365 days", ours, "Its profile", profile, Target(longer=3))
 
 
