@@ -17,6 +17,8 @@ use crate::health::sharing::Sharing;
 use crate::health::waste::{ORPHAN_AGE, is_hidden, unreferenced};
 use crate::inventory::{self, Inventory, Item, Listing, below};
 
+const UNKNOWN: &str = "what the table needs is not known";
+
 #[derive(Clone, Debug)]
 pub struct Doomed {
     pub location: String,
@@ -51,7 +53,8 @@ impl Survey {
             Sharing::find(&target.storage, &table, &inventory, &current, &unreferenced(&table, &inventory)).await?;
         if let Some(rival) = sharing.rival() {
             return Err(Error::new(format!(
-                "by {rival}, another table or a commit under way uses the same folder, and may need any of its files"
+                "by {rival}, another table or a commit under way uses the same folder, and may need any of its files; \
+                 if that file is left from a commit that failed, delete it"
             )));
         }
         Ok(Self { target, table, inventory, sharing })
@@ -71,8 +74,7 @@ impl Survey {
 
     fn freed(&self, inventory: &Inventory, is_kept: impl Fn(i64) -> bool) -> Result<(Vec<Doomed>, usize)> {
         let kept = inventory.part(is_kept);
-        let lists = kept.snapshots.iter().filter_map(|snapshot| snapshot.list.as_ref());
-        require_read(lists.chain(kept.manifests.iter().map(|manifest| &manifest.item)))?;
+        kept.require_whole_metadata().context(|| UNKNOWN)?;
         // A file that is recorded elsewhere may be one in the folder, under another address.
         let (root, mut needed) = (self.table.resolver.root(), HashSet::<u128>::default());
         for item in kept.items() {
@@ -108,7 +110,7 @@ impl Survey {
 
     /// The files in the table's folder that nothing refers to and that are old enough, and how many are too young.
     pub fn orphans(&self, now: DateTime<Utc>) -> Result<(Vec<Doomed>, usize)> {
-        require_read(self.inventory.metadata_items())?;
+        self.inventory.part(|_| true).require_whole_metadata().context(|| UNKNOWN)?;
         let loose = self.loose()?;
         let root = self.table.resolver.root();
         let elsewhere = self.inventory.items().map(|item| &item.path).chain(&self.table.metadata.metadata_log);
@@ -167,11 +169,6 @@ async fn take_inventory(target: &Target, listing: Listing) -> Result<(Arc<Table>
     let table = Arc::new(Draft::new(target).table()?);
     let inventory = Inventory::take(&target.storage, &table, &target.json, Some(listing)).await?;
     Ok((table, inventory))
-}
-
-/// Nobody knows what a lost manifest refers to.
-fn require_read<'a>(mut metadata: impl Iterator<Item = &'a Item>) -> Result<()> {
-    metadata.try_for_each(|item| item.found().map(drop)).context(|| "what the table needs is not known")
 }
 
 /// Each end of a path that starts after a slash.

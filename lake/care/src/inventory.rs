@@ -55,6 +55,8 @@ pub struct SnapshotItem {
     pub id: i64,
     /// Version 1 may have none.
     pub list: Option<Item>,
+    /// Whether that has fewer files than the snapshot says.
+    pub is_short: bool,
     pub manifests: Vec<usize>,
 }
 
@@ -206,6 +208,17 @@ pub struct Reachable<'a> {
 }
 
 impl<'a> Reachable<'a> {
+    /// Nobody knows what a lost manifest refers to, or the lost end of one. An Avro file that is cut short may still parse.
+    pub fn require_whole_metadata(&self) -> Result<()> {
+        let lists = self.snapshots.iter().filter_map(|snapshot| Some((snapshot.list.as_ref()?, snapshot.is_short)));
+        for (item, is_miscounted) in lists.chain(self.manifests.iter().map(|it| (&it.item, it.is_miscounted))) {
+            if Some(item.found()?.size) < item.recorded_size || is_miscounted {
+                return Err(Error::new(format!("{} does not hold what the table says that it does", item.path)));
+            }
+        }
+        Ok(())
+    }
+
     pub fn items(&self) -> impl Iterator<Item = &'a Item> {
         let lists = self.snapshots.iter().filter_map(|snapshot| snapshot.list.as_ref());
         let manifests = self.manifests.iter().map(|it| &it.item);
@@ -249,11 +262,12 @@ impl Finder<'_> {
         let mut listed = Vec::new();
         let mut known = HashMap::default();
         let mut lists = stream::iter(&self.table.metadata.snapshots).map(|it| self.list(it)).buffered(PARALLEL_READS);
-        while let Some((id, list, files)) = lists.try_next().await? {
+        while let Some((snapshot, list, files)) = lists.try_next().await? {
             let index = |file: ManifestFile| {
                 *known.entry((file.path.clone(), file.length)).or_insert_with(|| pushed(&mut listed, file))
             };
-            snapshots.push(SnapshotItem { id, list, manifests: files.into_iter().map(index).collect() });
+            let (id, is_short) = (snapshot.id, snapshot.short_list(&files).is_some());
+            snapshots.push(SnapshotItem { id, list, is_short, manifests: files.into_iter().map(index).collect() });
         }
 
         let mut manifests = Vec::new();
@@ -313,15 +327,15 @@ impl Finder<'_> {
         Ok((Item::new(&self.table.resolver, path, recorded_size, found), parsed))
     }
 
-    async fn list(&self, snapshot: &Snapshot) -> Result<(i64, Option<Item>, Vec<ManifestFile>)> {
+    async fn list<'s>(&self, snapshot: &'s Snapshot) -> Result<(&'s Snapshot, Option<Item>, Vec<ManifestFile>)> {
         let Manifests::List(path) = &snapshot.manifests else {
-            return Ok((snapshot.id, None, self.table.manifests(self.storage, snapshot).await?));
+            return Ok((snapshot, None, self.table.manifests(self.storage, snapshot).await?));
         };
         let own = snapshot.clone();
         let own_path = path.clone();
         let parse = move |table: &Table, bytes: &[u8]| table.parse_list(bytes, &own, &own_path);
         let (item, files) = self.parsed(path, None, parse).await?;
-        Ok((snapshot.id, Some(item), files.unwrap_or_default()))
+        Ok((snapshot, Some(item), files.unwrap_or_default()))
     }
 
     async fn manifest(&self, file: ManifestFile) -> Result<(ManifestItem, Option<Manifest>)> {

@@ -9,6 +9,7 @@
 
 pub mod avro;
 pub mod files;
+pub mod loads;
 pub mod locate;
 pub mod manifest;
 pub mod metadata;

@@ -9,6 +9,7 @@ use iceberg::spec::{self, FormatVersion, Operation, Summary, UNASSIGNED_SEQUENCE
 use icegauge_common::encoding::fingerprint;
 use icegauge_common::{Context, Error, Result, location};
 use icegauge_table::Table;
+use icegauge_table::loads::LAST_LOAD;
 use icegauge_table::manifest::{Carried, Fate, ManifestEntry, ManifestFile, Wanted, carry, record_layout};
 use itertools::Itertools;
 
@@ -75,8 +76,11 @@ impl Draft<'_> {
 
         let (bytes, assigned) = manifests::write_list(new.listed, id, parent, &self.metadata).await?;
         let list = self.write_file(&format!("snap-{id}-"), bytes).await?;
-        let mut summary =
-            new.figures.summary(parent.and_then(|id| new.table.metadata.snapshot(id)).map(|parent| &parent.summary));
+        let before = parent.and_then(|id| new.table.metadata.snapshot(id));
+        let mut summary = new.figures.summary(before.map(|parent| &parent.summary));
+        let adds_no_rows = change.keeps_rows || !summary.contains_key("added-records");
+        let last_load = before.filter(|_| adds_no_rows).and_then(|parent| new.table.metadata.last_load(parent).timestamp_ms);
+        summary.extend(last_load.map(|time| (LAST_LOAD.into(), time.to_string())));
         let engine = [("engine-name", "icegauge"), ("engine-version", env!("CARGO_PKG_VERSION"))];
         summary.extend(engine.map(|(key, value)| (key.into(), value.into())).into_iter().chain(change.summary.clone()));
         let snapshot = spec::Snapshot::builder()

@@ -18,6 +18,8 @@ pub(super) struct CommitTimes {
     writes: HashMap<i64, Option<i64>>,
     /// By when the table had reached each sequence number.
     reached: BTreeMap<i64, i64>,
+    /// All that was written under version 1 has the number 0, so after an upgrade only a later commit dates it.
+    least_number: i64,
 }
 
 impl CommitTimes {
@@ -34,7 +36,7 @@ impl CommitTimes {
             .snapshots
             .iter()
             .map(|it| (it.id, Some(it.timestamp_ms).filter(|_| it.operation() != Some("replace"))));
-        Self { writes: writes.collect(), reached }
+        Self { writes: writes.collect(), reached, least_number: (metadata.format_version > 1).into() }
     }
 
     /// No earlier than the last write of any of its rows.
@@ -44,7 +46,7 @@ impl CommitTimes {
     }
 
     pub(super) fn of_sequence_number(&self, number: i64) -> i64 {
-        self.reached.range(number..).next().map_or(i64::MAX, |(_, time)| *time)
+        self.reached.range(number.max(self.least_number)..).next().map_or(i64::MAX, |(_, time)| *time)
     }
 }
 

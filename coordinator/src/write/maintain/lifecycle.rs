@@ -7,7 +7,7 @@ use icegauge_common::maintenance::StepStatus;
 use icegauge_common::words::{bytes, counted};
 use icegauge_common::{Error, Result};
 use icegauge_scan::plan::Plan;
-use icegauge_scan::split::{DataFile, PartitionId, Split};
+use icegauge_scan::split::{DataFile, DeleteFile, DeleteKind, PartitionId, Split};
 use icegauge_write::{Change, Committer, Target};
 
 use super::Upkeep;
@@ -33,7 +33,9 @@ impl Upkeep<'_> {
                 self.leave(StepStatus::NothingToDo, &format!("No partition has had {for_long}."))?;
                 break;
             }
-            let removed = idle.iter().flatten().map(|file| (file.path.clone(), None)).collect();
+            let deletes = idle.iter().flatten().flat_map(|file| &file.own_deletes);
+            let vectors = deletes.filter(|file| matches!(file.kind, DeleteKind::Vector(_))).map(DeleteFile::key);
+            let removed = idle.iter().flatten().map(|file| (file.path.clone(), None)).chain(vectors).collect();
             if !self.apply
                 || self.try_commit(&mut target, &mut committer, id, &Change { removed, ..Change::default() }).await?
             {

@@ -210,7 +210,12 @@ async fn rival_versions(storage: &Storage, table: &Table, mut files: Vec<&str>) 
         let log = json["metadata-log"].as_array().into_iter().flatten();
         let log = log.filter_map(|entry| entry["metadata-file"].as_str()).map(name_of).collect_vec();
         let is_other = json["table-uuid"].as_str() != table.metadata.uuid.as_deref();
-        let is_later = integer(&json["last-updated-ms"]) > Some(table.metadata.last_updated_ms);
+        // A child with fewer snapshots and no new one is left from an expiry that was interrupted.
+        let ids = json["snapshots"].as_array().into_iter().flatten().map(|it| integer(&it["snapshot-id"])).collect_vec();
+        let only_expires = log.last() == Some(&name_of(&table.metadata_file))
+            && ids.len() < table.metadata.snapshots.len()
+            && ids.iter().all(|id| id.is_some_and(|id| table.metadata.snapshot(id).is_some()));
+        let is_later = integer(&json["last-updated-ms"]) > Some(table.metadata.last_updated_ms) && !only_expires;
         // A failed commit has no child.
         let has_diverged = log.last().is_some_and(|parent| unknown.contains(parent) && is_recent(parent));
         if is_other || is_later || has_diverged {

@@ -66,10 +66,7 @@ pub(super) fn unreferenced_files(subject: &Subject) -> Option<Finding> {
     if inventory.listing.is_none() {
         return Some(no_listing());
     }
-    // Nobody knows what a lost manifest refers to.
-    if inventory.metadata_items().any(|item| item.found.is_err()) {
-        return None;
-    }
+    inventory.part(|_| true).require_whole_metadata().ok()?;
     let loose = subject
         .unreferenced
         .iter()
@@ -103,7 +100,7 @@ pub(super) fn unreferenced_files(subject: &Subject) -> Option<Finding> {
 
 /// The files in the table's folder that none of its snapshots and no entry of its metadata log refers to.
 pub fn unreferenced<'a>(table: &Table, inventory: &'a Inventory) -> Vec<&'a Listed> {
-    let found = inventory.items().filter_map(|item| Some(item.found.as_ref().ok()?.location.clone()));
+    let found = inventory.items().map(|item| item.found.as_ref().map_or(&item.path, |found| &found.location).clone());
     let history = table.metadata.metadata_log.iter().filter_map(|path| table.resolver.expected(path));
     let hints = HINT_NAMES.map(|name| location::join(location::split(&table.metadata_file).0, name));
     let referenced = found.chain(history).chain(hints).chain([table.metadata_file.clone()]);

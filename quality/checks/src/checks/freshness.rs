@@ -12,7 +12,6 @@ use icegauge_common::yaml::Node;
 use icegauge_common::{Error, Result};
 use icegauge_measure::notation::instant_in;
 use icegauge_measure::task::Figure;
-use icegauge_table::metadata::Snapshot;
 
 use super::{Check, Demand, Kind, Subject, TableCheck, TableNeed};
 use crate::keys::{Key, Shape};
@@ -145,36 +144,14 @@ fn spelled(time: DateTime<Utc>) -> String {
 /// The time of the last commit that added new rows, and a remark if a later one may have.
 fn last_load(evidence: &Evidence) -> (Option<DateTime<Utc>>, Option<String>) {
     let head = evidence.snapshot.filter(|_| evidence.rows > 0);
-    let time_of = |commit: &Snapshot| DateTime::from_timestamp_millis(commit.timestamp_ms);
-    let mut remark = None;
-    for commit in head.into_iter().flat_map(|head| evidence.metadata.ancestry(head)) {
-        match adds_rows(commit) {
-            Some(true) => return (time_of(commit), remark),
-            None if remark.is_none() => {
-                remark = Some(format!(
-                    "the overwrite of {} (snapshot {}) cannot be told from a delete, and was not counted; give a \
-                     `column` to go by the rows",
-                    time_of(commit).map(spelled).unwrap_or_default(),
-                    commit.id
-                ))
-            }
-            Some(false) | None => {}
-        }
-    }
-    (None, remark)
-}
-
-/// `None` if that cannot be told: a delete that rewrites files is an `overwrite` that adds fewer rows than it removes.
-fn adds_rows(commit: &Snapshot) -> Option<bool> {
-    let removed = commit.claimed("deleted-records").unwrap_or(0);
-    let has_counts = commit.claimed("total-records").is_some();
-    match (commit.operation(), commit.claimed("added-records")) {
-        (Some("replace" | "delete"), _) | (_, Some(0)) => Some(false),
-        (Some("overwrite"), Some(added)) => {
-            (added >= removed || commit.summary.contains_key("replace-partitions")).then_some(true)
-        }
-        (Some("overwrite"), None) => has_counts.then_some(false),
-        (_, Some(_)) => Some(true),
-        (_, None) => Some(!has_counts),
-    }
+    let last = head.map(|head| evidence.metadata.last_load(head)).unwrap_or_default();
+    let remark = last.doubtful.map(|commit| {
+        format!(
+            "the overwrite of {} (snapshot {}) cannot be told from a delete, and was not counted; give a `column` to go \
+             by the rows",
+            DateTime::from_timestamp_millis(commit.timestamp_ms).map(spelled).unwrap_or_default(),
+            commit.id
+        )
+    });
+    (last.timestamp_ms.and_then(DateTime::from_timestamp_millis), remark)
 }
