@@ -79,7 +79,8 @@ impl Draft<'_> {
         let before = parent.and_then(|id| new.table.metadata.snapshot(id));
         let mut summary = new.figures.summary(before.map(|parent| &parent.summary));
         let adds_no_rows = change.keeps_rows || !summary.contains_key("added-records");
-        let last_load = before.filter(|_| adds_no_rows).and_then(|parent| new.table.metadata.last_load(parent).timestamp_ms);
+        let last_load =
+            before.filter(|_| adds_no_rows).and_then(|parent| new.table.metadata.last_load(parent).timestamp_ms);
         summary.extend(last_load.map(|time| (LAST_LOAD.into(), time.to_string())));
         let engine = [("engine-name", "icegauge"), ("engine-version", env!("CARGO_PKG_VERSION"))];
         summary.extend(engine.map(|(key, value)| (key.into(), value.into())).into_iter().chain(change.summary.clone()));

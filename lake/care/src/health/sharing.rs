@@ -211,7 +211,8 @@ async fn rival_versions(storage: &Storage, table: &Table, mut files: Vec<&str>) 
         let log = log.filter_map(|entry| entry["metadata-file"].as_str()).map(name_of).collect_vec();
         let is_other = json["table-uuid"].as_str() != table.metadata.uuid.as_deref();
         // A child with fewer snapshots and no new one is left from an expiry that was interrupted.
-        let ids = json["snapshots"].as_array().into_iter().flatten().map(|it| integer(&it["snapshot-id"])).collect_vec();
+        let ids =
+            json["snapshots"].as_array().into_iter().flatten().map(|it| integer(&it["snapshot-id"])).collect_vec();
         let only_expires = log.last() == Some(&name_of(&table.metadata_file))
             && ids.len() < table.metadata.snapshots.len()
             && ids.iter().all(|id| id.is_some_and(|id| table.metadata.snapshot(id).is_some()));
