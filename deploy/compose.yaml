@@ -1,4 +1,4 @@
-# A cluster on this machine, over the tables in one folder:
+# A cluster on this machine, which reads the tables in one folder and writes to none:
 #
 #   TABLES=$PWD/examples docker compose -f deploy/compose.yaml up --build
 #   icegauge scan examples/orders --server http://127.0.0.1:7460

@@ -8,12 +8,15 @@ image:
 # The locations that tables may be read from, such as s3://lake. With none, every scan is refused.
 allow: []
 
+# The locations whose tables may be written to and maintained. `allow` must cover them too. With none, every write is refused.
+allowWrite: []
+
 # Where jobs, history and partial results go, such as s3://ops/icegauge.
 # With none, they go to a volume, and so only one coordinator runs.
 state: ""
 
 # Tokens to generate beside `admin`, such as {name: sales-etl, role: submit, tables: [s3://lake/sales]}.
-# The roles read and submit need `tables`; ["*"] is all of them.
+# The roles read, submit and write need `tables`; ["*"] is all of them.
 tokens:
   users: []
   # Or your own Secret, with the tokens files coordinator.json and worker.json.

@@ -101,6 +101,9 @@ spec:
         {{- range $.Values.allow | default (list "/nonexistent") }}
         - {{ printf "--allow=%s" . | quote }}
         {{- end }}
+        {{- range $.Values.allowWrite }}
+        - {{ printf "--allow-write=%s" . | quote }}
+        {{- end }}
         - {{ printf "--etcd=%s" (include "icegauge.etcdEndpoints" $) | quote }}
         {{- $prefix := $etcd.prefix | default (printf "/icegauge/%s/%s" $.Release.Namespace $.Release.Name) }}
         - {{ printf "--etcd-prefix=%s" $prefix | quote }}

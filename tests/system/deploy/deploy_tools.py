@@ -22,6 +22,7 @@ Object = dict[str, Any]
 OWN_EVERYTHING: Object = {
     "image": {"repository": "registry.example.com/icegauge", "tag": "1", "pullSecrets": [{"name": "registry"}]},
     "allow": ["s3://lake", "s3://odd: #name"],
+    "allowWrite": ["s3://odd: #name"],
     "state": "s3://ops/icegauge",
     "tokens": {"existingSecret": "my-tokens"},
     "tls": {"existingSecret": "my-tls", "name": "icegauge.example.com"},

@@ -77,10 +77,12 @@ def test_the_chart_asks_for_this_version():
     [
         ({"alow": ["s3://lake"]}, "alow"),
         ({"allow": [""]}, "allow"),
+        ({"allowWrite": [""]}, "allowWrite"),
         ({"etcd": {"endpoints": ["http://etcd.example.com:2379"]}}, "https"),
         ({"etcd": {"endpoints": ["https://etcd.example.com:2379"], "user": "me"}}, "needs etcd.passwordSecret"),
         ({"tokens": {"users": [{"name": "worker", "role": "admin"}]}}, "the name worker is taken"),
         ({"tokens": {"users": [{"name": "etl", "role": "submit"}]}}, "tables"),
+        ({"tokens": {"users": [{"name": "etl", "role": "write"}]}}, "tables"),
         ({"project": {"files": {"shop.yaml": ""}}}, "needs the key project.yaml"),
         ({"project": {"files": {"project.yaml": "", "rules/a.yaml": ""}}}, "rules/a.yaml"),
         ({"project": {"files": {"project.yaml": ""}, "existingSecret": "mine"}}, "not both"),
@@ -94,7 +96,7 @@ def test_servers_have_all_that_leaving_loopback_needs(default):
     for component in ("coordinator", "worker"):
         flags = {word.split("=")[0] for word in pod(default, component)["containers"][0]["args"]}
         assert {"--tls-cert", "--tls-key", "--tokens", "--allow", "--etcd-cert"} <= flags
-        assert not {"--insecure", "--http", "--project"} & flags
+        assert not {"--insecure", "--allow-write", "--http", "--project"} & flags
 
 
 def test_a_pod_is_ready_only_as_a_member_but_lives_without_etcd(default):
@@ -161,7 +163,9 @@ def test_nothing_is_made_that_the_operator_brings(tmp_path):
     objects = render(tmp_path, OWN_EVERYTHING)
     assert not {found["kind"] for found in objects} & {"Secret", "StatefulSet", "PersistentVolumeClaim"}
     assert pod(objects, "worker")["serviceAccountName"] in named(objects, "ServiceAccount")
-    assert "--allow=s3://odd: #name" in pod(objects, "worker")["containers"][0]["args"]
+    assert {"--allow=s3://odd: #name", "--allow-write=s3://odd: #name"} <= set(
+        pod(objects, "worker")["containers"][0]["args"]
+    )
     for secret in ("my-settings", "my-project", "my-webhooks"):
         assert secret in json.dumps(pod(objects, "coordinator"))
         assert secret not in json.dumps(pod(objects, "worker"))
@@ -190,11 +194,15 @@ def test_with_default_values_nothing_can_be_read(tmp_path, default):
         assert not run(tmp_path, *get, "--command-timeout=1s", status=1).stdout
 
 
-def test_the_rendered_pods_serve_a_scan(tmp_path):
+def test_the_rendered_pods_serve_a_scan_and_a_load(tmp_path):
+    shop = tmp_path / "shop"
+    readable = [str(EXAMPLES), str(shop)]
+    users = [{"name": "etl", "role": "submit"}, {"name": "loader", "role": "write"}]
     values = {
-        "allow": [str(EXAMPLES)],
+        "allow": readable,
+        "allowWrite": [str(shop)],
         "state": str(tmp_path / "state"),
-        "tokens": {"users": [{"name": "etl", "role": "submit", "tables": [str(EXAMPLES)]}]},
+        "tokens": {"users": [user | {"tables": readable} for user in users]},
         "worker": {"resources": {"requests": {"cpu": 1, "memory": "1Gi"}, "limits": {"memory": "1Gi"}}},
     }
     objects = render(tmp_path, values)
@@ -209,6 +217,10 @@ def test_the_rendered_pods_serve_a_scan(tmp_path):
                 time.sleep(0.2)
             assert [worker["threads"] for worker in workers] == [1] * 2
             assert_scans_as_locally(tmp_path, *server, env=token(objects, "etl"))
+
+        load = [icegauge(), "load", shop / "orders", EXAMPLES / "orders", "--create", "--format=json", *server]
+        assert "`write`" in run(tmp_path, *load, env=token(objects, "etl"), status=2).stderr
+        assert json.loads(run(tmp_path, *load, env=token(objects, "loader")).stdout)["rows_added"] == 5000
 
 
 def test_the_project_is_scanned_and_its_failure_sent_and_shown(tmp_path):
