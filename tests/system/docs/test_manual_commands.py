@@ -39,7 +39,6 @@ NOT_RUN_HERE = [
     ("performance.md", r"(\S*python3? )?benchmarks/run\.py", "it takes minutes, and needs a release build"),
     ("sources.md", "default-catalog:", "it names a hosted catalog; sources/test_rest.py uses the same keys"),
     ("tutorial.md", r"0 2 \* ", "it needs cron; the script that it calls is run here"),
-    ("state.md", "ALTER TABLE ", "it needs Spark; the branch `audit` is made here without it"),
 ]
 
 # What an icegauge command prints, or writes to its last `-o`. The first key that starts its arguments applies.
@@ -49,6 +48,23 @@ SHOWS = {
     r".* -o \S+\.html(?! -o)": r"<h1>orders</h1>",
     r".* -o \S+\.xml": r"<failure",
     r"sql .* -o \S+\.csv": r"\Aorder_id,customer_id,.*,weight_kg\r?\n\d+,",
+    r"sql .* -o \S+\.parquet": r"\APAR1",
+    "(sql|exec) .*_rule": r"(?s)(?=.*unique\(order_id\) +12\n)(?=.*range\(total\) +4\n)",
+    "load .*nothing is committed": r"Nothing was committed",
+    "load .*--quarantine": r"Added 4,984 rows to the new table .* Quarantined 16 rows",
+    "load": r"Added 5,000 rows",
+    "publish .*--quarantine": r"Published 1 row .* Quarantined 1 row",
+    "publish": r"Nothing was published",
+    "exec .*INSERT": r"Added 2 rows .* on the branch audit",
+    "exec .*DELETE": r"Deleted 1,\d\d\d rows",
+    "exec .*ALTER": r"Altered",
+    "exec .*results": r"unique\(order_id\) +passed",
+    "exec --file": r"2026-03-02 +1\n2026-03-03 +1\n\Z",
+    "maintain .*json": r'(?s)"step": "expire".*"step": "orphans"',
+    "maintain .*--only expire": r"Expired 2 snapshots",
+    "maintain .*--apply": r"Replaced 1 data file and 1 delete file",
+    "maintain": r"(?s)Would replace .*Nothing was changed",
+    "scan shop/": r"4,985 rows",
     "scan .*all four fail": r"4 rules: 4 failed",
     "scan .*two rules still fail": r"4 rules: 2 failed, 1 warning, 1 passed",
     "scan .*--snapshot 670753111195320242": r"(?s)1,000 rows.*PASSED",
@@ -59,7 +75,6 @@ SHOWS = {
     "scan .*(--snapshot 885936425498834480|00002-)": r"2,000 rows",
     "scan .*--snapshot 5446902173276724358": r"(?s)4,000 rows.*4 files",
     "scan .*reads only the new one": r"Read 1 file .*4 files reused",
-    "scan .*--since main": r"(?s)1,000 rows.*CALL prod.system.fast_forward",
     "scan .*--since": r"1,000 rows",
     "scan .*--where .*cancelled'\"$": r"4,746 rows",
     "scan .*--where": r"(?s)3,\d\d\d rows.*address\.city",
@@ -84,6 +99,7 @@ SHOWS = {
     "project catalog": r"prod\.sales\.customers",
     "project": r"commerce",
     "health .*json": r'"kind": "stale_paths"',
+    "health examples  ": r"(?s)customers.*orders",
     "health": r"icegauge relocate",
     "relocate": r"/metadata/\S+\.metadata\.json\n\Z",
     "jobs list": r"(?s)passed.*failed",
@@ -143,8 +159,10 @@ def type_in(terminal, command):
     assert re.match(PROGRAMS, command), f"add its program to PROGRAMS, or it to NOT_RUN_HERE: {command}"
     done, told = terminal.run(command), re.search(r"#.*exits (\d)", command)
     assert done.returncode == (int(told[1]) if told else 0), f"{command}\n{done.stdout}"
+    if command.startswith("sh gate.sh"):
+        assert re.search(r"(?s)has this load already.*compact", done.stdout), done.stdout
     if call := re.search(r"(?:^|[ (])icegauge (\w.*)", command):
-        files = [(terminal.folder / name).read_text() for name in re.findall(r" -o (\S+)", command)]
+        files = [(terminal.folder / name).read_text(errors="replace") for name in re.findall(r" -o (\S+)", command)]
         shows = next(shows for pattern, shows in SHOWS.items() if re.match(pattern, call[1]))
         assert re.search(shows, files[-1] if files else done.stdout), f"{command}\n{done.stdout}"
 
@@ -185,12 +203,10 @@ def test_a_page_runs_as_typed(page, tmp_path, request):
     with terminal_in(tmp_path) as terminal:
         terminal.env |= request.getfixturevalue("lake") if needs_lake(page) else {}
         (terminal.folder / "rules.yaml").write_text("rules: [{check: not_null, column: order_id}]")
-        (tmp_path / "bin/spark-sql").write_text('#!/bin/sh\necho "$@"\n')
-        (tmp_path / "bin/spark-sql").chmod(0o755)
         for language, text in blocks(page):
             if language == "sh":
                 run_script(terminal, page, text)
-            elif named := re.match(r"# (\w+\.yaml)\n", text):
+            elif named := re.match(r"(?:#|--) (\w+\.(?:yaml|sql))\n", text):
                 (terminal.folder / named[1]).write_text(text)
             elif language == "yaml" and "\njobs:\n" in text:
                 for job in yaml.safe_load(text)["jobs"].values():

@@ -16,8 +16,11 @@ HOMES = {
     "dashboard.md": ["dashboard"],
     "diff.md": ["diff"],
     "explain.md": ["snapshots"],
+    "health.md": ["health"],
+    "maintenance.md": ["maintain"],
     "monitoring.md": ["history", "diff", "project"],
     "relocate.md": ["relocate"],
+    "writing.md": ["exec", "load", "publish"],
 }
 CARGO_AND_HELM = {"--features", "--locked", "--path", "--git", "--set", "--values"}
 
