@@ -10,7 +10,6 @@ import pytest
 from care_tables import edit_avro
 from lake import sqlite_catalog
 from pyiceberg.table.statistics import StatisticsFile
-from stand_ins import serving
 from upkeep_tables import (
     NAME,
     NO_RETENTION,
@@ -27,7 +26,7 @@ from upkeep_tables import (
     stray,
     worn,
 )
-from writing_homes import AtomicStore, s3_home
+from writing_homes import s3_home
 from writing_lake import data_files, files_below, ids, local, orders
 
 DELETING = ("--only", "expire,metadata,orphans")
@@ -45,13 +44,6 @@ def littered(lake, properties=None, **options):
 
 def statuses(steps):
     return {step["status"] for step in steps.values()}
-
-
-@pytest.fixture
-def store(tmp_path):
-    """It says that every object is years old."""
-    with serving(AtomicStore(tmp_path / "copies")) as store:
-        yield store
 
 
 def test_with_no_trap_each_step_deletes(lake):

@@ -264,14 +264,13 @@ def test_lifecycle_counts_neither_a_compaction_nor_an_expiry_as_a_write(lake):
     table = lake.table()
     for number in range(5):
         table.append(amounts({number: 1}))
-    table.append(amounts({10: 2}))
-    backdate(table.metadata_location, *[20] * 5, 8)
+    backdate(table.metadata_location, *[20] * 5)
     assert {"compact", "expire"} <= set(done(maintain(lake)))
-    for days, left in [(21, [0, 1, 2, 3, 4, 10]), (19, [10]), (7, [])]:
+    lake.table().append(amounts({10: 2}))
+    for days, left in [(21, [0, 1, 2, 3, 4, 10]), (19, [10])]:
         lake.exec(f"ALTER TABLE db.t SET TBLPROPERTIES ('icegauge.lifecycle-days'='{days}')")
         only(lake, "lifecycle")
-        # A compacted file counts as written when the commit before the compaction was.
-        assert ids(lake.table()) == left or (days, ids(lake.table())) == (19, [0, 1, 2, 3, 4, 10])
+        assert ids(lake.table()) == left
 
 
 def test_lifecycle_dates_no_file_by_an_older_snapshot_of_version_1(lake):
