@@ -195,6 +195,7 @@ def test_sparks_statements_mend_what_health_finds(spark, lake, tmp_path):
 
     def mend(kind, code=0):
         fixes = icegauge.findings(name, code=code)[kind]["fixes"]
+        assert fixes[0]["statement"].startswith("icegauge maintain") == (code == 0)
         spark.sql(next(fix["statement"] for fix in fixes if fix["with"] == "spark")).collect()
         assert kind not in icegauge.findings(name)
 

@@ -5,7 +5,8 @@ import os
 import shlex
 from pathlib import Path
 
-from care_tables import FIXTURES, appended, contents, fixture, hinted, load, rows
+import pytest
+from care_tables import FIXTURES, SCHEMA, Icegauge, appended, contents, edit_avro, fixture, hinted, ids, load, rows
 
 
 def folder(table):
@@ -80,6 +81,107 @@ def test_upkeep_is_counted_by_partition_and_by_the_tables_own_settings(icegauge,
     lists = sum(os.path.getsize(snapshot.manifest_list[7:]) for snapshot in table.snapshots()[1:17])
     assert (findings["old_snapshots"]["count"], findings["old_snapshots"]["bytes"]) == (16, lists)
     assert "small_files" not in findings
+
+
+def in_catalog(home):
+    return Icegauge(home, {"PYICEBERG_CATALOG__LAKE__URI": f"sqlite:///{home}/catalog.db"})
+
+
+def test_the_first_fix_of_each_kind_of_upkeep_is_a_maintain_that_mends_it(tmp_path):
+    icegauge, table = in_catalog(tmp_path), appended(tmp_path, 20, **{"history.expire.max-snapshot-age-ms": "1"})
+    table.catalog.rename_table("db.t", "db.it's worn")
+    name, orphan = "lake.db.`it's worn`", folder(table) / "data/orphan.parquet"
+    orphan.write_bytes(b"12345")
+    os.utime(orphan, (1, 1))
+
+    def mend(kind):
+        first = icegauge.findings(name)[kind]["fixes"][0]
+        command = shlex.split(first["statement"])
+        assert (first["with"], command[:3]) == ("shell", ["icegauge", "maintain", name])
+        icegauge(*command[1:])
+        assert kind not in icegauge.findings(name)
+
+    for kind in ("unreferenced_files", "many_manifests", "small_files"):
+        mend(kind)
+    icegauge("exec", f"DELETE FROM {name} WHERE id >= 100")
+    mend("delete_debt"), mend("old_snapshots")
+    assert icegauge.findings(name) == {}
+    assert ids(table.catalog.load_table("db.it's worn").metadata_location) == list(range(100))
+
+
+@pytest.mark.parametrize("place", ["lake", "lake.db", "folder"])
+def test_each_table_of_a_catalog_a_namespace_or_a_folder_is_reported(tmp_path, place):
+    icegauge, table = in_catalog(tmp_path), appended(tmp_path, 1)
+    other = table.catalog.create_table("db.u", SCHEMA)
+    other.append(rows([1, 2]))
+    place = tmp_path / "db" if place == "folder" else place
+
+    def statuses(code):
+        return [(it["files"]["records"], it["status"]) for it in icegauge.json("health", place, code=code)]
+
+    assert statuses(0) == [(10, "passed"), (2, "passed")]
+    assert icegauge("health", place).count("HEALTHY") == 2
+    next(folder(other).glob("data/*")).unlink()
+    assert statuses(1) == [(10, "passed"), (2, "failed")]
+    Path(table.metadata_location.removeprefix("file://")).write_text("{")
+    process = icegauge.start("health", place, "--format", "json")
+    output, errors = process.communicate()
+    assert (process.returncode, json.loads(output)[-1]["status"]) == (2, "failed")
+    assert Path(table.metadata_location).name in errors
+
+
+def test_partitions_are_too_small_from_a_hundred_on_and_by_the_tables_own_target(icegauge, tmp_path):
+    table = appended(tmp_path, 0)
+    table.update_spec().add_identity("id").commit()
+    table.append(rows(range(99)))
+    assert icegauge.findings(folder(table)) == {}
+    table.append(rows([99]))
+    [(kind, finding)] = icegauge.findings(folder(table)).items()
+    assert (kind, finding["count"], finding["fixes"][0]["with"]) == ("small_partitions", 100, "manual")
+    table.transaction().set_properties({"write.target-file-size-bytes": "10000"}).commit_transaction()
+    assert icegauge.findings(folder(table)) == {}
+
+
+def said(metric, value, column=0):
+    return lambda file: file[metric][column].update(value=value)
+
+
+def long(number):
+    return number.to_bytes(8, "little")
+
+
+LIES = {
+    "`id` has values that": said("lower_bounds", long(1)),
+    "`id` has values that its": said("upper_bounds", long(2)),
+    "`kind` has values that": said("upper_bounds", b"j", column=1),
+    "`id` has values, and is said to be all null": said("null_value_counts", 2),
+    "it has 2 rows, and not 1": lambda file: file.update(record_count=1),
+    "another partition by `tens`": lambda file: file["partition"].update(tens=10),
+}
+
+
+@pytest.mark.parametrize("fault", [*LIES, "its list rules out by `tens`"])
+def test_verify_finds_what_would_make_an_engine_miss_rows(icegauge, tmp_path, fault):
+    def edit(manifest):
+        if fault in LIES:
+            edit_avro(path := manifest["manifest_path"][7:], lambda entry: LIES[fault](entry["data_file"]))
+            manifest["manifest_length"] = os.path.getsize(path)
+        else:
+            manifest["partitions"][0].update(lower_bound=long(10), upper_bound=long(10))
+
+    table = appended(tmp_path, 0)
+    table.update_spec().add_field("id", "truncate[10]", "tens").commit()
+    table.append(rows([0, 3]))
+    assert icegauge.findings(folder(table), "--verify") == {}
+    edit_avro(table.current_snapshot().manifest_list[7:], edit)
+    assert icegauge.findings(folder(table)) == {}
+    examples = icegauge.findings(folder(table), "--verify", code=1)["wrong_statistics"]["examples"]
+    assert any(fault in example for example in examples), examples
+
+
+@pytest.mark.parametrize("name", sorted(file.parent.name for file in FIXTURES.glob("*/expected.json")))
+def test_verify_finds_nothing_wrong_in_javas_tables(icegauge, name):
+    assert icegauge.json("health", FIXTURES / name, "--verify")["status"] == "passed"
 
 
 def test_a_scans_page_has_a_health_section_that_keeps_redacted_values_out(icegauge):

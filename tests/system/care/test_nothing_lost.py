@@ -26,9 +26,12 @@ def overwritten(root, **properties):
 
 
 def deleting(icegauge, table):
-    """Which of the procedures that delete files `health` advises."""
+    """Which of the procedures that delete files `health` advises. It advises the same steps of `maintain`."""
     fixes = json.dumps([finding["fixes"] for finding in icegauge.findings(table).values()])
-    return {name for name in ("expire_snapshots", "remove_orphan_files") if name in fixes}
+    steps = {"expire_snapshots": "--only expire", "remove_orphan_files": "--only orphans"}
+    advised = {name for name in steps if name in fixes}
+    assert {name for name, step in steps.items() if step in fixes} == advised
+    return advised
 
 
 def with_orphan(table):

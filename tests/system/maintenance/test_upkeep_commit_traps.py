@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 from catalog_servers import java
 from upkeep_java import JavaOrders, without
-from upkeep_tables import NO_RETENTION, history, maintain, needed_by, only, snapshot_files
+from upkeep_tables import NO_RETENTION, clause, history, maintain, needed_by, only, snapshot_files
 from writing_homes import after, made_but_503, made_but_dropped, only_503, response, rest_home, s3_home
 from writing_lake import data_files, ids, orders
 
@@ -43,9 +43,9 @@ def either(request):
 
 
 def with_small_files(home):
-    name, [(key, value)] = home.in_sql(), NO_RETENTION.items()
+    name = home.in_sql()
     inserts = "".join(f"; INSERT INTO {name} VALUES ({number}, 1)" for number in IDS)
-    home.lake.exec(f"CREATE TABLE {name} (id bigint, amount bigint) TBLPROPERTIES ('{key}'='{value}'){inserts}")
+    home.lake.exec(f"CREATE TABLE {name} (id bigint, amount bigint) {clause(NO_RETENTION)}{inserts}")
     return home
 
 

@@ -9,13 +9,14 @@ import subprocess
 from random import Random
 
 import pytest
-from care_tables import fixture, hinted, load
+from care_tables import contents, fixture, hinted, load
 from servers import TOOLS
 from upkeep_java import JavaOrders, without
-from upkeep_tables import DAY_MS, backdate, done, maintain, needed, only
+from upkeep_tables import DAY_MS, NO_RETENTION, backdate, done, maintain, needed, only, set_properties
 from writing_model import JavaTable, Model
 
 SEEDS = os.environ.get("ICEGAUGE_MAINTAINED_SEEDS", "6").split()
+TARGET = "write.target-file-size-bytes"
 
 
 def reference(*arguments):
@@ -86,7 +87,7 @@ def test_e12_a_delete_goes_once_it_applies_to_no_file(shared_lake, spark):
 
 
 def test_e12_a_vector_stays_when_another_in_its_puffin_file_goes(shared_lake, spark):
-    table = JavaOrders(spark, 3, {"history.expire.max-snapshot-age-ms": 1})
+    table = JavaOrders(spark, 3, NO_RETENTION)
     table.partition()
     table.append(rows := dict.fromkeys([0, 2, *range(1, 60, 2)], 1))
     table.sql("DELETE FROM {} WHERE id IN (0, 1)")
@@ -171,11 +172,10 @@ def compact_and_compare(lake, table):
     lake.run("relocate", table)
     old = {file for file in table.rglob("*") if file.suffix in (".parquet", ".orc", ".avro") and "data" in file.parts}
     target = min(file.stat().st_size for file in old) // 2
-    lake.exec(f"ALTER TABLE '{table}' SET TBLPROPERTIES ('write.target-file-size-bytes'='{target}')")
-    steps = maintain(lake, table)
-    assert "compact" in done(steps)
-    metadata = load(hinted(table))
-    [current] = (it for it in metadata["snapshots"] if it["snapshot-id"] == metadata["current-snapshot-id"])
+    set_properties(lake, table, NO_RETENTION | {TARGET: target, "history.expire.max-ref-age-ms": 1})
+    assert {"compact", "expire"} <= set(done(maintain(lake, table)))
+    only(lake, "expire", table)
+    [current] = load(hinted(table))["snapshots"]
     assert not old & needed([current["manifest-list"]])
     found = json.loads(reference("read", hinted(table)))[0]
     assert found["rows"] == expected["rows"]
@@ -198,4 +198,7 @@ def test_random_tables_keep_their_figures(lake, seed):
 
 def test_a_table_with_a_type_that_is_not_written_is_refused_by_name(lake):
     lake.run("relocate", table := fixture("shredded_variants", lake.home))
-    assert "variant" in lake.error("maintain", table, "--apply")
+    set_properties(lake, table, {TARGET: 100})
+    before = contents(table)
+    assert "variant" in only(lake, "compact", table, status=2)["summary"]
+    assert contents(table) == before

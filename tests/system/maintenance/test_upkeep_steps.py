@@ -17,6 +17,7 @@ from upkeep_tables import (
     backdate,
     by_amount,
     by_step,
+    clause,
     done,
     folder,
     history,
@@ -78,8 +79,7 @@ def test_one_run_leaves_a_healthy_table_and_a_second_nothing_to_do(lake, version
 def test_a_table_in_a_folder_needs_no_catalog(lake):
     table = lake.home / "t"
     inserts = "".join(f"; INSERT INTO '{table}' VALUES ({number})" for number in range(5))
-    settings = ", ".join(f"'{key}'='{value}'" for key, value in (NO_RETENTION | SHORT_LOG).items())
-    lake.exec(f"CREATE TABLE '{table}' (id bigint) TBLPROPERTIES ({settings}){inserts}")
+    lake.exec(f"CREATE TABLE '{table}' (id bigint) {clause(NO_RETENTION | SHORT_LOG)}{inserts}")
     assert {"compact", "expire", "metadata"} <= set(done(maintain(lake, table)))
     assert (ids(folder_table(table)), len(list(table.glob("metadata/*.json")))) == (list(range(5)), 3)
     assert lake.json("scan", table)["rows"] == 5
@@ -160,11 +160,12 @@ def test_compact_keeps_nested_values_and_odd_partitions(lake):
 
 
 def test_compact_copies_good_row_groups_as_they_are(lake):
-    table, dice = worn(lake, 0, {"write.parquet.row-group-size-bytes": "16000"}), random.Random(1)
+    table, dice = worn(lake, 0), random.Random(1)
     for first in range(0, 5000, 1000):
         table.append(amounts({first + number: dice.getrandbits(60) for number in range(1000)}))
     table.append(amounts({-1: -1}))
     table.update_schema().rename_column("amount", "total").commit()
+    table.transaction().set_properties({"write.parquet.row-group-size-bytes": "16000"}).commit_transaction()
     before, large = rows(table), max(paths(table), key=lambda file: file.stat().st_size)
     chunk = pq.read_metadata(large).row_group(0).column(1)
     only(lake, "compact")

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from upkeep_tables import clause
 from writing_lake import local
 from writing_model import JavaTable
 
@@ -29,8 +30,7 @@ class JavaOrders(JavaTable):
         self.spark, self.name, self.iceberg = spark, f"{space}.t{uuid4().hex[:8]}", spark._jvm.org.apache.iceberg
         modes = {f"write.{operation}.mode": "merge-on-read" for operation in ("delete", "update", "merge")}
         settings = {"format-version": version} | (modes if version > 1 else {}) | (properties or {})
-        listed = ", ".join(f"'{key}'='{value}'" for key, value in settings.items())
-        self.sql(f"CREATE TABLE {{}} (id bigint, kind bigint, amount bigint) USING iceberg TBLPROPERTIES ({listed})")
+        self.sql(f"CREATE TABLE {{}} (id bigint, kind bigint, amount bigint) USING iceberg {clause(settings)}")
         super().__init__(spark, self.name)
         self.folder = local(self.table.location())
         # Finding a class takes a round trip for each part of its name.

@@ -57,6 +57,14 @@ def amounts(rows: dict[int, int]) -> pa.Table:
     return pa.table([list(rows), list(rows.values())], schema=orders().schema)
 
 
+def set_properties(lake: Lake, table: Path, properties: dict) -> None:
+    lake.exec(f"ALTER TABLE '{table}' SET {clause(properties)}")
+
+
+def clause(properties: dict) -> str:
+    return "TBLPROPERTIES ({})".format(", ".join(f"'{key}'='{value}'" for key, value in properties.items()))
+
+
 def folder(table: Table) -> Path:
     return local(table.location())
 
@@ -75,9 +83,11 @@ def stray(file: Path, days: float = 4) -> Path:
 
 
 def edit_metadata(location: str, edit: Callable[[dict], object]) -> None:
-    metadata = json.loads(local(location).read_text())
-    edit(metadata)
-    local(location).write_text(json.dumps(metadata))
+    file = local(location)
+    edit(metadata := json.loads(file.read_text()))
+    file.write_text(json.dumps(metadata))
+    # Hadoop's checksum of it.
+    file.with_name(f".{file.name}.crc").unlink(missing_ok=True)
 
 
 def backdate(location: str, *days: float) -> None:
