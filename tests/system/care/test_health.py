@@ -110,7 +110,9 @@ def test_the_first_fix_of_each_kind_of_upkeep_is_a_maintain_that_mends_it(tmp_pa
 
 
 @pytest.mark.parametrize("place", ["lake", "lake.db", "folder"])
-def test_each_table_of_a_catalog_a_namespace_or_a_folder_is_reported(tmp_path, place):
+def test_each_table_of_a_catalog_a_namespace_or_a_folder_is_reported(tmp_path, monkeypatch, place):
+    # The repository has a folder with the catalog's name.
+    monkeypatch.chdir(tmp_path)
     icegauge, table = in_catalog(tmp_path), appended(tmp_path, 1)
     other = table.catalog.create_table("db.u", SCHEMA)
     other.append(rows([1, 2]))

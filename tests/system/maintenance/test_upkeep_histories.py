@@ -16,7 +16,6 @@ from random import Random
 
 import pytest
 from care_tables import load
-from py4j.protocol import Py4JJavaError
 from upkeep_java import JavaOrders, Orders, kind_of, without
 from upkeep_tables import age, by_step, needed
 from writing_lake import Lake, files_below
@@ -124,7 +123,7 @@ class History:
     def spark_upsert(self):
         rows = self.changed_rows()
         merge = (
-            f"MERGE INTO {{}} t USING (VALUES {values(rows)}) AS s(id, kind, amount) ON t.id = s.id "
+            f"MERGE INTO {{}} t USING (SELECT * FROM VALUES {values(rows)} AS v(id, kind, amount)) s ON t.id = s.id "
             "WHEN MATCHED THEN UPDATE SET * WHEN NOT MATCHED THEN INSERT *"
         )
         return self.rows | rows, lambda: self.table.sql(merge)
@@ -157,7 +156,7 @@ class History:
             self.dice.choice([1, 1, 2, 4, 6, 9, 14]),
             self.dice.choice([None, self.dice.randrange(16)]),
         )
-        delay = self.dice.choice([None, self.dice.random() * 0.3])
+        delay = self.dice.choice([None, None, self.dice.random() * 0.3])
         print(f"{choice.__name__} at change {stop_at}; it goes on after {delay} s, and is killed after {kill_after}")
         (rows, write), run = choice(), Run(self.lake, self.table)
         try:
@@ -167,10 +166,12 @@ class History:
                 ending = None if delay is None else beside.submit(run.end, kill_after, delay)
                 try:
                     write()
-                except Py4JJavaError as error:
-                    assert ending and any(name in str(error) for name in LOST_RACE), error
-                    rows = self.rows
+                except Exception as error:
+                    if not (ending and any(name in str(error) for name in LOST_RACE)):
+                        raise
                     self.events["write gave way"] += 1
+                    ending.result()
+                    write()
                 self.events.update(ending.result() if ending else run.end(kill_after))
         finally:
             run.process.kill()
@@ -180,7 +181,7 @@ class History:
         """The snapshots that came before the write's have the rows of before."""
         metadata = load(self.table.metadata_file())
         new = [it for it in metadata["snapshots"] if it["snapshot-id"] not in self.known]
-        new.sort(key=lambda it: (it.get("sequence-number"), it["timestamp-ms"]))
+        new.sort(key=lambda it: (it.get("sequence-number", 0), it["timestamp-ms"]))
         written = next((at for at, it in enumerate(new) if it["summary"].get("engine-name") != "icegauge"), 0)
         for at, snapshot in enumerate(new):
             self.known[snapshot["snapshot-id"]] = self.rows if at < written else rows

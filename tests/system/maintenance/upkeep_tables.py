@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
 import pyarrow as pa
@@ -100,6 +101,9 @@ def backdate(location: str, *days: float) -> None:
         }
         for entry in metadata["snapshots"] + metadata["snapshot-log"]:
             entry["timestamp-ms"] = times.get(entry["snapshot-id"], entry["timestamp-ms"])
+        # A rollback brings an older snapshot into the log.
+        for earlier, later in pairwise(metadata["snapshot-log"]):
+            later["timestamp-ms"] = max(earlier["timestamp-ms"], later["timestamp-ms"])
 
     edit_metadata(location, edit)
 
