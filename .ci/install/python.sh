@@ -7,7 +7,7 @@ tools=${ICEGAUGE_TOOLS:-$HOME/.cache/icegauge/tools}
 home=$tools/orchestrators
 
 if ! cmp -s "$wanted" "$home/installed.txt"; then
-  uv=("$tools/venv/bin/uv" --quiet --native-tls)
+  uv=("$tools/venv/bin/uv" --quiet --system-certs)
   "${uv[@]}" venv --clear --python "$tools/venv/bin/python" "$home"
   "${uv[@]}" pip install --python "$home" -r "$wanted"
   cp "$wanted" "$home/installed.txt"

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar
 
 from . import _arrow, _process
 from ._errors import Error
-from ._pyiceberg import Settings, is_iceberg
+from ._pyiceberg import Settings, is_iceberg, refresh
 from ._values import is_in_memory, is_many, rules_file, text
 from ._views import Verdict
 from .options import IcebergTable, StoredTable, Table
@@ -70,9 +70,8 @@ class Call:
             variables["ICEGAUGE_TOKEN"] = self.options["token"]
         # A value is joined to its option, and operands follow `--`, so that neither is ever taken for an option.
         done = _process.run([*self._command, *flags, "--", *operands], self._stdin, variables)
-        # Or else the next scan of the object would judge the rows from before the write.
         for table in self._written:
-            table.refresh()
+            refresh(table)
         return done
 
     def text(self, *operands: str, **options: Any) -> str:
@@ -133,7 +132,8 @@ class Call:
             return files
         if self.options.get("var") and not files:
             raise Error("var= fills only rules files; in a list, `${NAME}` is plain text")
-        self._stdin = rules_file(listed, self.source)
+        # A listing reads no table, so it must not use up a stream.
+        self._stdin = rules_file(listed, (lambda table: "unread") if self._command == ["rules"] else self.source)
         return [*files, "-"]
 
 

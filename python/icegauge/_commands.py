@@ -23,7 +23,6 @@ def scan(table: Table, **options: Unpack[o.ScanOptions]) -> r.Report:
 def rules(**options: Unpack[o.RulesOptions]) -> list[r.ListedRule]:
     """Lists rules, and reads no table."""
     with Call("rules", options, o.RulesOptions) as call:
-        call.source = lambda table: "table"  # type: ignore[method-assign]
         return [r.ListedRule(rule) for rule in call.json()]
 
 

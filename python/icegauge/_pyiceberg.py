@@ -1,6 +1,7 @@
 """What the binary must know to reach a PyIceberg `Table`. PyIceberg itself is never imported."""
 
 import json
+import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeGuard
 
@@ -19,6 +20,15 @@ _TYPES = {
 
 def is_iceberg(value: object) -> TypeGuard[IcebergTable]:
     return "pyiceberg.table.Table" in (f"{kind.__module__}.{kind.__name__}" for kind in type(value).__mro__)
+
+
+def refresh(table: IcebergTable) -> None:
+    """After a write; or else the next scan of the object would judge the rows from before it."""
+    try:
+        table.refresh()
+    except Exception as error:
+        # To raise would have the caller repeat a write that may have been committed.
+        warnings.warn(f"{'.'.join(table.name())} holds its old snapshot; refresh() failed: {error}", stacklevel=5)
 
 
 class Settings:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class View:
-    """An object of the JSON. Each annotation of a subclass is an attribute, and `view["key"]` reads any key as it is."""
+    """An object of the JSON. Each annotation of a subclass is an attribute, and `view["key"]` reads any key."""
 
     _shown: ClassVar[tuple[str, ...]] = ()
 

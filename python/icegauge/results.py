@@ -42,6 +42,8 @@ class ListedRule(View):
     severity: Literal["error", "warn"]
     line: int | None
     description: str | None
+    owner: str | None
+    tags: list[str]
 
 
 class Rule(ListedRule):
@@ -52,8 +54,6 @@ class Rule(ListedRule):
     check: str
     columns: list[str]
     dimension: str
-    tags: list[str]
-    owner: str | None
     demands: str | None
     score: float | None
     unit: str | None
@@ -110,8 +110,8 @@ class Report(Verdict):
         return self._rows("failed_rows")
 
     def __repr__(self) -> str:
-        failed = sum(rule.status == "failed" for rule in self.rules)
-        return f"<Report of {self.table.name}: {self.status}, {self.rows:,} rows, {failed} of {len(self.rules)} rules failed>"
+        rules = f"{sum(rule.status == 'failed' for rule in self.rules)} of {len(self.rules)} rules failed"
+        return f"<Report of {self.table.name}: {self.status}, {self.rows:,} rows, {rules}>"
 
     def __str__(self) -> str:
         """It holds no data values."""
