@@ -25,7 +25,7 @@ def _installed() -> str:
     """Never one from `PATH`, which may be of another version."""
     site = Path(__file__).parent.parent
     lines = [line for record in site.glob("icegauge-*.dist-info/RECORD") for line in record.read_text().splitlines()]
-    recorded = [site / path for line in lines if (path := line.rsplit(",", 2)[0]).endswith("/icegauge")]
+    recorded = [site / file for line in lines if (file := line.rsplit(",", 2)[0]).endswith("/icegauge")]
     # `pip install --target` moves it to the first place after the record is written. An editable install has the last.
     for path in [site / "bin/icegauge", *recorded, Path(sysconfig.get_path("scripts"), "icegauge")]:
         if path.is_file():

@@ -1,6 +1,5 @@
 """How the binary's JSON becomes objects."""
 
-import functools
 from collections.abc import Callable
 from datetime import datetime
 from types import NoneType, UnionType
@@ -13,21 +12,42 @@ if TYPE_CHECKING:
     import pyarrow
 
 
+def _reader(hint: Any) -> Callable[[Any], Any]:
+    """The JSON leaves out some lists that are empty, and some flags that are false."""
+    if get_origin(hint) is UnionType:
+        read = _reader(next(kind for kind in get_args(hint) if kind is not NoneType))
+        return lambda value: None if value is None else read(value)
+    if get_origin(hint) is list:
+        read = _reader(get_args(hint)[0])
+        return lambda items: [read(item) for item in items or []]
+    if get_origin(hint) is dict:
+        return lambda value: value or {}
+    if hint is datetime:
+        return datetime.fromisoformat
+    if hint is bool or (isinstance(hint, type) and issubclass(hint, View)):
+        return hint  # type: ignore[no-any-return]
+    return lambda value: value
+
+
 class View:
     """An object of the JSON. Each annotation of a subclass is an attribute, and `view["key"]` reads any key."""
 
     _shown: ClassVar[tuple[str, ...]] = ()
+    _fields: ClassVar[dict[str, Callable[[Any], Any]]]
+
+    def __init_subclass__(cls) -> None:
+        cls._fields = {name: _reader(hint) for name, hint in get_type_hints(cls).items() if not name.startswith("_")}
 
     def __init__(self, json: dict[str, Any]) -> None:
         self.json = json
-        for name, read in _fields(type(self)).items():
+        for name, read in self._fields.items():
             setattr(self, name, read(json.get(name.removesuffix("_"))))
 
     def __getitem__(self, key: str) -> Any:
         return self.json[key]
 
     def __repr__(self) -> str:
-        names = self._shown or list(_fields(type(self)))[:3]
+        names = self._shown or list(self._fields)[:3]
         return f"{type(self).__name__}({', '.join(f'{name}={getattr(self, name)!r}' for name in names)})"
 
 
@@ -69,25 +89,3 @@ class Verdict(View):
             f'<iframe title="icegauge" sandbox="allow-scripts" srcdoc="{escape(self._html)}" '
             'style="width: 100%; height: 640px; border: 1px solid #8884; resize: vertical"></iframe>'
         )
-
-
-@functools.cache
-def _fields(kind: type) -> dict[str, Callable[[Any], Any]]:
-    return {name: _reader(hint) for name, hint in get_type_hints(kind).items() if not name.startswith("_")}
-
-
-def _reader(hint: Any) -> Callable[[Any], Any]:
-    """The JSON leaves out some lists that are empty, and some flags that are false."""
-    if get_origin(hint) is UnionType:
-        read = _reader(next(kind for kind in get_args(hint) if kind is not NoneType))
-        return lambda value: None if value is None else read(value)
-    if get_origin(hint) is list:
-        read = _reader(get_args(hint)[0])
-        return lambda items: [read(item) for item in items or []]
-    if get_origin(hint) is dict:
-        return lambda value: value or {}
-    if hint is datetime:
-        return datetime.fromisoformat
-    if hint is bool or (isinstance(hint, type) and issubclass(hint, View)):
-        return hint  # type: ignore[no-any-return]
-    return lambda value: value
