@@ -6,7 +6,6 @@ A command must exit 0, or as its comment says (`# exits 1`). The places that sta
 
 import json
 import re
-import sys
 from contextlib import nullcontext
 
 import pytest
@@ -29,6 +28,9 @@ NOT_RUN_HERE = [
     ("limits.md", "ICEGAUGE_BIN=", "it runs these tests, with more seeds"),
     ("architecture.md", "client ─", "a diagram"),
     ("ci.md", "(cat report.md|gh pr comment) ", "it needs GitHub"),
+    ("ci.md", "from airflow", "python/test_python_airflow.py"),
+    ("python.md", "pip ", "it builds"),
+    ("python.md", r"import |from |try:|report = |# \w+\.py", "python/test_python_manual.py"),
     ("cluster.md", "import json", "cluster/test_flight.py"),
     ("explain.md", '"causes":', "test_the_causes_shown_are_the_real_ones, below"),
     ("anomalies.md", "2013-03-08", "a finding in a year of flights, which the repository does not hold"),
@@ -62,6 +64,7 @@ SHOWS = {
     "exec --file": r"2026-03-02 +1\n2026-03-03 +1\n\Z",
     "maintain .*json": r'(?s)"step": "expire".*"step": "orphans"',
     "maintain .*--only expire": r"Expired 2 snapshots",
+    "maintain .*needs nothing": r"(?is)compact.*nothing",
     "maintain .*--apply": r"Replaced 1 data file and 1 delete file",
     "maintain": r"(?s)Would replace .*Nothing was changed",
     "scan shop/": r"4,985 rows",
@@ -103,11 +106,6 @@ SHOWS = {
     "health": r"icegauge relocate",
     "relocate": r"/metadata/\S+\.metadata\.json\n\Z",
     "jobs list": r"(?s)passed.*failed",
-}
-
-AIRFLOW = {
-    "exceptions.py": "class AirflowFailException(Exception): ...",
-    "sdk.py": "dag = task = lambda **options: lambda function: function",
 }
 
 
@@ -186,17 +184,6 @@ def etcd(terminal):
     return servers.running([servers.TOOLS / "cluster/bin/etcd", *options], terminal.home / "etcd", port)
 
 
-def run_dag(terminal, text):
-    """Airflow's decorators are stood in for, so the task runs at once."""
-    (terminal.folder / "airflow").mkdir()
-    for name, source in AIRFLOW.items():
-        (terminal.folder / "airflow" / name).write_text(source)
-    for rules, status, shows in [(".", 0, "5,000 rows"), ("examples", 1, "AirflowFailException: s3://lake/sales")]:
-        (terminal.folder / "dag.py").write_text(text.replace("/opt/airflow/dags", rules))
-        done = terminal.run(f"'{sys.executable}' dag.py")
-        assert done.returncode == status and shows in done.stdout, done.stdout
-
-
 # The store takes a while to accept writes, so the pages that need none go first.
 @pytest.mark.parametrize("page", sorted(PAGES, key=needs_lake), ids=lambda page: page.name)
 def test_a_page_runs_as_typed(page, tmp_path, request):
@@ -211,8 +198,6 @@ def test_a_page_runs_as_typed(page, tmp_path, request):
             elif language == "yaml" and "\njobs:\n" in text:
                 for job in yaml.safe_load(text)["jobs"].values():
                     run_script(terminal, page, "\n".join(step.get("run", "") for step in job["steps"]))
-            elif "from airflow" in text:
-                run_dag(terminal, text)
             else:
                 assert is_accounted_for(page, text), f"run this block, or add it to NOT_RUN_HERE:\n{text}"
 
