@@ -18,7 +18,7 @@ use icegauge_scan::split::Split;
 
 use crate::bind::Need;
 use crate::judge::{self, Answer, Answers, Draft};
-use crate::keys::KeyCheck;
+use crate::keys::{self, KeyCheck};
 use crate::marking::Marking;
 use crate::run::{FACTS, Indices, Reason, Run, SparsePartial};
 use crate::scheduler::{Done, Traffic};
@@ -209,6 +209,10 @@ impl Tasks<'_> {
             Some(reuse) => question(run, &need, earlier.as_ref()).await?.map(|question| (reuse, question)),
             None => None,
         };
+        let store = match (&self.reuse, &need) {
+            (Some(reuse), Need::Keys(measurement, other)) => keys::store(reuse, run, measurement, other.as_deref()),
+            _ => None,
+        };
         if let Some((reuse, question)) = kept
             && let Some(answer) = reuse.answer(question).await
             && !needs_rows(run, index, &answer)
@@ -220,7 +224,7 @@ impl Tasks<'_> {
             Need::Keys(measurement, other) => {
                 let measurement = (**measurement).clone();
                 let check = KeyCheck::new(self.coordinator, job, run, measurement, other.as_deref(), earlier.as_ref());
-                let (tally, misses) = check.await?.tally(failed_rows).await?;
+                let (tally, misses) = check.await?.tally(failed_rows, store.as_ref()).await?;
                 run.totals.lock().misses.insert(index, Arc::new(misses));
                 Answer::Tally(tally)
             }
@@ -230,7 +234,9 @@ impl Tasks<'_> {
             }
             _ => return Err(Error::new("it needs no task of its own")),
         };
-        self.note_files(&need, earlier.as_ref(), self.why(Reason::WholeTable)).await?;
+        // A check with an index has noted the files that it read.
+        let reason = if store.is_some() { Reason::Reused } else { self.why(Reason::WholeTable) };
+        self.note_files(&need, earlier.as_ref(), reason).await?;
         if let Some((reuse, question)) = kept {
             reuse.keep_answer(question, &answer).await;
         }

@@ -38,6 +38,11 @@ impl Input {
         self.splits.iter().filter(|split| misses.has_file(&split.file)).cloned().collect()
     }
 
+    /// Only these of its rows, each of which must have a key.
+    pub(super) fn only(&self, rows: &Misses) -> Self {
+        Self { suspects: Some(Arc::new(rows.clone())), ..self.with_splits(self.splits_with(rows)) }
+    }
+
     pub(super) async fn collection(self) -> Result<Collection> {
         let Self { plan, splits, measurement, is_judged, suspects } = self;
         Ok(Collection { slice: plan.slice(splits).await?, measurement, is_judged, suspects })

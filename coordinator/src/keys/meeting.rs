@@ -191,7 +191,7 @@ impl<'a> Meeting<'a> {
         workers.max(rows / (TASKS_FOR_A_WORKER * MOST_TASK_ROWS)).max(2)
     }
 
-    async fn task(&self, task: KeyTask, inputs: Vec<Input>, traffic: Traffic) -> Result<Done> {
+    pub(super) async fn task(&self, task: KeyTask, inputs: Vec<Input>, traffic: Traffic) -> Result<Done> {
         let work = move |_| {
             let (inputs, task) = (inputs.clone(), task.clone());
             async move {

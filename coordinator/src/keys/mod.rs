@@ -1,10 +1,13 @@
 //! A key check from start to end: it chooses how the keys meet, and turns what was found into the rule's tally.
 //!
 //! Each step is made of tasks whose results are kept here, so a worker that is lost costs only the tasks that it had.
+//! With a state, `rescan` keeps an `index` of the keys, and has only the rows that it must read meet.
 
 mod exchange;
+mod index;
 mod input;
 mod meeting;
+mod rescan;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,13 +24,17 @@ use icegauge_scan::plan::Plan;
 use icegauge_scan::split::{DataFile, Split};
 
 pub use self::exchange::{Exchange, Written};
+use self::index::Found;
+pub(crate) use self::index::Index;
 pub(crate) use self::input::Input;
 use self::input::rows_of;
 pub(crate) use self::meeting::{Meeting, each};
+use self::rescan::Rescan;
 use crate::bind::Other;
 use crate::execute::dispatch;
-use crate::run::Run;
+use crate::run::{Reason, Run};
 use crate::scheduler::Traffic;
+use crate::state::reuse::{KeyStore, Reuse};
 use crate::{Coordinator, Job};
 
 /// What a key of text is taken to need, and how much of them one process holds at little cost.
@@ -73,12 +80,22 @@ impl<'a> KeyCheck<'a> {
     }
 
     /// With the positions of the rows that fail.
-    pub(crate) async fn tally(&self, failed_rows: Option<FailedRows>) -> Result<(Tally, Misses)> {
+    pub(crate) async fn tally(
+        &self,
+        failed_rows: Option<FailedRows>,
+        store: Option<&KeyStore<'_>>,
+    ) -> Result<(Tally, Misses)> {
         let to_read_again = failed_rows.is_some().then(|| self.meeting.job.part(self.inputs[0].rows()));
-        let Outcome { partial, findings, .. } = self.find().await?;
+        let rescanned = match store {
+            Some(store) => Rescan::find(self, store).await?,
+            None => None,
+        };
+        let (mut tally, Found { misses, duplicate_keys, surplus_rows }) = match rescanned {
+            Some(found) => found,
+            None => self.find().await?,
+        };
         drop(to_read_again);
-        let (judged, misses) = (&self.inputs[0], findings.misses);
-        let mut tally = tally_of(partial)?;
+        let judged = &self.inputs[0];
         let held = self.meeting.coordinator.scheduler.memory().reservation("the positions of the rows that fail");
         held.try_grow(misses.bytes())?;
         let rule = judged.measurement.rule();
@@ -95,19 +112,46 @@ impl<'a> KeyCheck<'a> {
                 self.read_again(judged.with_splits(judged.splits_with(&first)), &first, task).await?.examples;
             tally.merge(Tally { examples, ..Tally::default() });
         }
-        Ok((Tally { duplicate_keys: findings.duplicate_keys, surplus_rows: findings.surplus_rows, ..tally }, misses))
+        Ok((Tally { duplicate_keys, surplus_rows, ..tally }, misses))
     }
 
-    /// Gives the rows that fail, and a partial in which all rows with a key have passed.
-    async fn find(&self) -> Result<Outcome> {
+    /// Gives a tally in which all rows with a key have passed, and the rows that fail.
+    async fn find(&self) -> Result<(Tally, Found)> {
+        self.note_read(&self.inputs);
+        let proved = match self.operation {
+            Operation::Unique => self.meeting.survey(&self.inputs, &self.types).await?,
+            _ => None,
+        };
+        let Outcome { partial, findings, .. } = match proved {
+            Some(proved) => proved,
+            None => self.meet().await?,
+        };
+        Ok((tally_of(partial)?, findings.into()))
+    }
+
+    /// The rows that would fail if there were only these.
+    async fn among(&self, inputs: Vec<Input>) -> Result<Found> {
+        if inputs.iter().all(|input| !input.is_judged || input.splits.is_empty()) {
+            return Ok(Found::default());
+        }
+        self.note_read(&inputs);
+        let meeting = Meeting::new(self.meeting.coordinator, self.meeting.job, self.meeting.run, &inputs);
+        let check = Self { meeting, inputs, types: self.types.clone(), operation: self.operation.clone() };
+        let Outcome { partial, findings, .. } = check.meet().await?;
+        tally_of(partial).map(|_| findings.into())
+    }
+
+    fn note_read(&self, inputs: &[Input]) {
+        let mut totals = self.meeting.run.totals.lock();
+        inputs.iter().for_each(|input| totals.note(&input.splits, Reason::WholeTable));
+    }
+
+    async fn meet(&self) -> Result<Outcome> {
         let (rows, capacity) = (rows_of(&self.inputs), self.meeting.coordinator.scheduler.capacity());
         let values = self.meeting.bucketing(self.types.clone(), self.operation.clone());
         let buckets = u64::from(values.buckets);
         if !matches!(self.operation, Operation::Unique) {
             return self.meeting.meet(&self.inputs, values).await;
-        }
-        if let Some(proved) = self.meeting.survey(&self.inputs, &self.types).await? {
-            return Ok(proved);
         }
         // Fingerprints save memory and traffic, and cost a second read wherever a key repeats. Rows that are not judged
         // are not reported, so their keys could not be confirmed.
@@ -124,8 +168,7 @@ impl<'a> KeyCheck<'a> {
             0 => return Ok(found),
             1..MOST_SUSPECT_BYTES => {
                 let bucketing = Bucketing { bucket_keys: suspects.count() / buckets, ..values };
-                let input = self.inputs[0].with_splits(self.inputs[0].splits_with(&suspects));
-                self.meeting.meet(&[Input { suspects: Some(Arc::new(suspects)), ..input }], bucketing).await?
+                self.meeting.meet(&[self.inputs[0].only(&suspects)], bucketing).await?
             }
             _ => self.meeting.meet(&self.inputs, values).await?,
         };
@@ -141,6 +184,7 @@ impl<'a> KeyCheck<'a> {
         task: impl Fn(Arc<Misses>) -> KeyTask + Sync,
     ) -> Result<Tally> {
         self.meeting.job.expect_rows(input.rows());
+        self.note_read(std::slice::from_ref(&input));
         let read = |share: Vec<Input>| {
             let splits: Vec<Split> = share.into_iter().flat_map(|input| input.splits).collect();
             let work = Work::Keys(Box::new(task(Arc::new(misses.within(&splits)))));
@@ -160,6 +204,28 @@ impl<'a> KeyCheck<'a> {
         self.meeting.job.live.lock().spools.extend(spools);
         Ok(tally)
     }
+}
+
+/// Where a check's index is kept, if it may have one. Spans and hashes would give redacted keys away, and the counts of
+/// groups would outweigh the keys.
+pub(crate) fn store<'a>(
+    reuse: &'a Reuse,
+    run: &Run,
+    measurement: &Measurement,
+    other: Option<&Other>,
+) -> Option<KeyStore<'a>> {
+    let is_secret = |other: &Other| {
+        run.redaction.in_other(&other.plan.table.schema).touches(other.key.iter().flat_map(|key| key.roots()))
+    };
+    let has_index = !run.request.no_cache
+        && measurement.is_storable()
+        && !measurement.reads_redacted
+        && !other.is_some_and(is_secret)
+        && !measurement.counts_elements()
+        && !other.is_some_and(|other| other.key[0].column().is_element())
+        && measurement.rule().is_some_and(|rule| rule.group_by.is_empty());
+    let other = other.map(|other| (other.plan.basis(), &other.key, &other.types));
+    has_index.then(|| reuse.keys(fingerprint(&(measurement, other))))
 }
 
 pub(crate) fn tally_of(partial: Partial) -> Result<Tally> {

@@ -1,7 +1,8 @@
 //! Sets of keys, and the checks for which rows must meet.
 //!
 //! `tasks` runs the steps of a key check. `sections` scatters each row's key and position into buckets by hash, `store`
-//! holds them, and `matching` compares the keys of each bucket. `survey` proves keys that lie in order unique without that.
+//! holds them, and `matching` compares the keys of each bucket. `survey` proves keys that lie in order unique without that,
+//! and `summary` notes what a rescan needs of them.
 
 mod intervals;
 mod matching;
@@ -11,6 +12,7 @@ mod role;
 mod sections;
 mod set;
 mod store;
+mod summary;
 mod survey;
 mod tasks;
 

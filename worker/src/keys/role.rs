@@ -10,12 +10,15 @@ use icegauge_scan::read::{RowGroup, Values};
 use roaring::RoaringBitmap;
 
 use super::sections::Collector;
+use super::summary::Summariser;
 use super::survey::Survey;
 
 pub(crate) enum KeyRole {
     None,
     /// It looks for runs of keys in order. All rows pass for now.
     Survey(Arc<Survey>),
+    /// It notes what a rescan needs of the keys. All rows pass for now.
+    Summarise(Arc<Summariser>),
     /// It sends the keys on. All rows pass for now.
     Collect(Collector),
     /// It sends on the keys of the rows whose fingerprints met.
@@ -53,6 +56,9 @@ impl KeyRole {
     ) -> Result<Option<Sections>> {
         match (self, self.listed(row_group)) {
             (Self::Survey(survey), _) => survey.note(&columns(), present, RowGroupId::of(row_group)).map(|()| None),
+            (Self::Summarise(summariser), _) => {
+                summariser.note(&columns(), present, RowGroupId::of(row_group), first).map(|()| None)
+            }
             (Self::Collect(collector), _) => {
                 collector.collect(&columns(), present, RowGroupId::of(row_group), first).map(Some)
             }

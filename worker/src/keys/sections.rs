@@ -65,10 +65,7 @@ impl Collector {
             |(values, ty): (&Values, _)| if *fingerprints { Ok(values.clone()) } else { shortened(values, ty) };
         let columns: Vec<Values> = columns.iter().zip(types).map(shorten).collect::<Result<_>>()?;
         Ok(match Keys::new(&columns, types)? {
-            Keys::Bytes(keys) if *fingerprints => {
-                Keys::Narrow((0..keys.len()).map(|row| Key::Bytes(keys.value(row)).hash()).collect())
-            }
-
+            keys @ Keys::Bytes(_) if *fingerprints => Keys::Narrow(keys.hashes()),
             keys => keys,
         })
     }

@@ -16,6 +16,7 @@ use icegauge_scan::split::Slice;
 use super::matching::find_misses;
 use super::sections::Collector;
 use super::store::Store;
+use super::summary::Summariser;
 use super::survey::Survey;
 use super::{KeyRole, intervals};
 
@@ -38,6 +39,13 @@ pub(crate) async fn run(
 ) -> Result<Outcome> {
     match task {
         KeyTask::Survey(collections, types) => survey(&worker, collections, types, &sink).await,
+        KeyTask::Summarise(collections, types, hashing) => {
+            let summariser = Arc::new(Summariser::new(types, hashing, worker.memory().for_keys()));
+            let role = || KeyRole::Summarise(summariser.clone());
+            let mut outcome = read(collections, |collection| read_as(&worker, collection, role(), &sink)).await?;
+            outcome.findings.summary = worker.threads().cpu(async move { Ok(summariser.finish()) }).await?;
+            Ok(outcome)
+        }
         KeyTask::Collect(collections, bucketing) => {
             let outputs = collect(&worker, collections, &bucketing);
             worker.threads().cpu(send_on(worker.clone(), outputs, sink)).await

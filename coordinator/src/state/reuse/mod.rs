@@ -5,6 +5,7 @@
 //! hash. So an entry that is lost, damaged or deleted by another scan costs only the time to measure it again.
 
 mod cover;
+mod keys;
 #[cfg(test)]
 mod pinned;
 mod recall;
@@ -24,8 +25,9 @@ use icegauge_scan::split::Split;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::keys::KeyStore;
 pub(crate) use self::recall::Unread;
-use self::store::{EntryStore, Kind, StateEntry};
+use self::store::{EntryStore, Kind, StateEntry, id_of};
 use super::State;
 use crate::judge::Answer;
 use crate::run::{FACTS, Indices, Run, SparsePartial};
@@ -56,8 +58,8 @@ struct Usage {
     written: Vec<Stored>,
     /// The names of the partials that could not be read.
     damaged: HashSet<String>,
-    /// The names of the answers that this scan asked for.
-    answers: HashSet<String>,
+    /// The names of the answers that this scan asked for, and of its key checks' entries.
+    asked_for: HashSet<String>,
     splits: Vec<SplitId>,
     cost: u64,
 }
@@ -106,7 +108,7 @@ impl Reuse {
         let Some((head, body)) = self.pack(ids, splits.iter().map(cost).sum(), partial.facts.as_ref(), states) else {
             return;
         };
-        if let Some(entry) = self.tolerate(self.store.write(Kind::Part, &head, body).await) {
+        if let Some(entry) = self.tolerate(self.store.write(Kind::Part, &head, &body).await) {
             let mut usage = self.usage.lock();
             usage.merged.push(entry.name.clone());
             usage.written.push(Stored { entry, head });
@@ -125,16 +127,16 @@ impl Reuse {
     /// `question` is a hash of all that the answer depends on.
     pub(crate) async fn answer(&self, question: u128) -> Option<Answer> {
         let fits =
-            |entry: &&StateEntry| entry.kind == Kind::Answer && self.store.fits(entry) && entry.has_head(&question);
+            |entry: &&StateEntry| entry.kind == Kind::Answer && self.store.fits(entry) && entry.id == id_of(&question);
         let entry = self.listed.iter().find(fits).filter(|_| !self.run.request.no_cache)?;
         let answer = self.store.body(entry).await.ok()?;
-        self.usage.lock().answers.insert(entry.name.clone());
+        self.usage.lock().asked_for.insert(entry.name.clone());
         Some(answer)
     }
 
     pub(crate) async fn keep_answer(&self, question: u128, answer: &Answer) {
-        let entry = self.tolerate(self.store.write(Kind::Answer, &question, encode(answer)).await);
-        self.usage.lock().answers.extend(entry.map(|entry| entry.name));
+        let entry = self.tolerate(self.store.write(Kind::Answer, &question, &encode(answer)).await);
+        self.usage.lock().asked_for.extend(entry.map(|entry| entry.name));
     }
 
     /// `None` if none of it may be stored.

@@ -5,9 +5,10 @@ use icegauge_measure::task::WIRE_VERSION;
 
 use super::{Body, FORMAT_VERSION, Head};
 use crate::judge::Answer;
+use crate::keys::Index;
 
 #[test]
 fn stored_partials_are_pinned() {
-    let layout = Layout::binary().with::<Head>("head").with::<Body>("body").with::<Answer>("answer");
+    let layout = Layout::binary().with::<Head>("head").with::<Body>("body").with::<Answer>("answer").with::<Index>("index");
     assert_pinned(&format!("stored-partial-{FORMAT_VERSION}-wire"), WIRE_VERSION, &layout.text());
 }

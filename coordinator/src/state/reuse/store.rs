@@ -1,9 +1,10 @@
-//! The stored entries of one table. Each is one file that is written in one step and never changed, and there is no
-//! index, so scans that share a state or are killed need no lock and leave nothing half done.
+//! The stored entries of one table. Each is one file that is written in one step and can be checked alone,
+//! so scans that share a state or are killed need no lock and leave nothing half done.
 //!
 //! A file is a head, a body, and a checksum of both. Its name is `SERIES.BASIS.KIND.ID.LENGTH`, where the last two are
 //! the head's hash and length, so that a head can be read and trusted alone.
 
+use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use icegauge_common::encoding::{decode, encode};
 use icegauge_common::{Context, Error, Result, location};
@@ -22,10 +23,20 @@ pub(super) enum Kind {
     Answer,
     /// Its time says when its series last ran.
     Mark,
+    /// What a key check knows of the files that it has read. It is replaced by each scan that learns more.
+    Index,
+    /// Of the keys in some of those files.
+    Hashes,
 }
 
-const KINDS: [(Kind, &str); 4] =
-    [(Kind::Part, "part"), (Kind::Total, "total"), (Kind::Answer, "answer"), (Kind::Mark, "mark")];
+const KINDS: [(Kind, &str); 6] = [
+    (Kind::Part, "part"),
+    (Kind::Total, "total"),
+    (Kind::Answer, "answer"),
+    (Kind::Mark, "mark"),
+    (Kind::Index, "index"),
+    (Kind::Hashes, "hashes"),
+];
 
 #[derive(Clone, Debug)]
 pub(super) struct StateEntry {
@@ -34,10 +45,12 @@ pub(super) struct StateEntry {
     pub kind: Kind,
     pub modified: DateTime<Utc>,
     basis: u128,
-    id: u128,
+    /// See [`id_of`].
+    pub id: u128,
     head_length: u64,
 }
 
+#[derive(Clone)]
 pub(super) struct EntryStore {
     pub storage: Storage,
     pub folder: String,
@@ -60,10 +73,11 @@ impl StateEntry {
             head_length: head_length.parse().ok()?,
         })
     }
+}
 
-    pub(super) fn has_head(&self, head: &impl Serialize) -> bool {
-        self.id == xxh3_128(&encode(head))
-    }
+/// The id of the entries that have this head.
+pub(super) fn id_of(head: &impl Serialize) -> u128 {
+    xxh3_128(&encode(head))
 }
 
 impl EntryStore {
@@ -82,6 +96,15 @@ impl EntryStore {
     }
 
     pub(super) async fn body<B: DeserializeOwned + Send + 'static>(&self, entry: &StateEntry) -> Result<B> {
+        self.with_body(entry, |body| decode(&body)).await
+    }
+
+    /// `work` runs off the async threads.
+    pub(super) async fn with_body<T: Send + 'static>(
+        &self,
+        entry: &StateEntry,
+        work: impl FnOnce(Bytes) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let bytes = self.file(&entry.name).await?.read().await?;
         let entry = entry.clone();
         let checked = move || {
@@ -90,17 +113,18 @@ impl EntryStore {
                 let (head, body) = content.split_at_checked(usize::try_from(entry.head_length).ok()?)?;
                 (xxh3_128(head) == entry.id && xxh3_128(content) == u128::from_le_bytes(*checksum)).then_some(body)
             };
-            decode(body().context(|| damaged(&entry.name))?)
+            work(bytes.slice_ref(body().context(|| damaged(&entry.name))?))
         };
         tokio::task::spawn_blocking(checked).await.map_err(Error::caused_by)?
     }
 
     /// `body` is encoded already, so that no lock is held while it is written.
-    pub(super) async fn write(&self, kind: Kind, head: &impl Serialize, body: Vec<u8>) -> Result<StateEntry> {
+    pub(super) async fn write(&self, kind: Kind, head: &impl Serialize, body: &[u8]) -> Result<StateEntry> {
         let mut bytes = encode(head);
         let word = KINDS.iter().find(|(known, _)| *known == kind).map_or("", |(_, word)| word);
         let name = format!("{}.{:032x}.{word}.{:032x}.{}", self.series, self.basis, xxh3_128(&bytes), bytes.len());
-        bytes.extend(body);
+        bytes.reserve(body.len() + size_of::<u128>());
+        bytes.extend_from_slice(body);
         bytes.extend(xxh3_128(&bytes).to_le_bytes());
         self.file(&name).await?.write(bytes.into()).await?;
         StateEntry::parse(&name, Utc::now()).context(|| format!("{name} is no name for an entry"))

@@ -36,12 +36,12 @@ impl Reuse {
     /// Call it only when every split has been merged.
     pub(crate) async fn tidy(&self, workers: usize) {
         let usage = std::mem::take(&mut *self.usage.lock());
-        let mut kept = usage.answers.clone();
+        let mut kept = usage.asked_for.clone();
         let small = (usage.cost / (SMALL_PARTS_FOR_A_WORKER * workers.max(1) as u64)).max(SMALL_COST);
         let (total, parts, mark) = futures::join!(
             self.keep_total(&usage),
             self.keep_parts(&usage, small),
-            self.store.write(Kind::Mark, &(), Vec::new())
+            self.store.write(Kind::Mark, &(), &[])
         );
         kept.extend(total.into_iter().chain(parts).chain(self.tolerate(mark).map(|entry| entry.name)));
         if self.run.totals.lock().unkept.is_some() {
@@ -69,7 +69,7 @@ impl Reuse {
             let partial = &self.run.totals.lock().partial;
             self.pack(usage.splits.clone(), usage.cost, Some(&partial.facts), partial.states.iter().enumerate())?
         };
-        self.tolerate(self.store.write(Kind::Total, &head, body).await).map(|entry| entry.name)
+        self.tolerate(self.store.write(Kind::Total, &head, &body).await).map(|entry| entry.name)
     }
 
     /// The names of the parts that cover the table once, after the small ones among them have been folded.
@@ -120,7 +120,7 @@ impl Reuse {
         }
         let states = sum.states.iter().enumerate().filter(|(index, _)| indices.contains(index));
         let (head, body) = self.pack(splits, cost, indices.contains(&FACTS).then_some(&sum.facts), states)?;
-        self.tolerate(self.store.write(Kind::Part, &head, body).await).map(|entry| entry.name)
+        self.tolerate(self.store.write(Kind::Part, &head, &body).await).map(|entry| entry.name)
     }
 
     /// The other series like this one that have not run for the longest.

@@ -1,6 +1,7 @@
 //! A row's key as one integer, where its parts fit in 128 bits, and otherwise as bytes. Two keys are equal exactly
 //! when their values are.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, BooleanArray, Scalar, new_empty_array, new_null_array};
@@ -92,6 +93,48 @@ impl Keys {
         })
     }
 
+    /// As [`Self::filter`]. No mask means all.
+    pub fn only(self, mask: Option<&BooleanBuffer>) -> Result<Self> {
+        Ok(mask.map(|mask| self.filter(mask)).transpose()?.unwrap_or(self))
+    }
+
+    /// Whether each is greater than the one before.
+    pub fn ascend(&self) -> bool {
+        match self {
+            Self::Narrow(keys) => keys.is_sorted_by(|a, b| a < b),
+            Self::Wide(keys) => keys.is_sorted_by(|a, b| a < b),
+            Self::Bytes(keys) => (1..keys.len()).all(|row| keys.value(row - 1) < keys.value(row)),
+        }
+    }
+
+    /// The rows of the least and of the greatest. There must be a key.
+    pub fn extremes(&self) -> (usize, usize) {
+        fn of<T: Ord + Copy>(rows: usize, key: impl Fn(usize) -> T) -> (usize, usize) {
+            let (mut least, mut greatest) = ((key(0), 0), (key(0), 0));
+            for (key, row) in (1..rows).map(|row| (key(row), row)) {
+                if key < least.0 {
+                    least = (key, row);
+                } else if key > greatest.0 {
+                    greatest = (key, row);
+                }
+            }
+            (least.1, greatest.1)
+        }
+        match self {
+            Self::Narrow(keys) => of(keys.len(), |row| keys[row]),
+            Self::Wide(keys) => of(keys.len(), |row| keys[row]),
+            Self::Bytes(keys) => of(keys.len(), |row| keys.value(row)),
+        }
+    }
+
+    pub fn hashes(&self) -> Vec<u64> {
+        match self {
+            Self::Narrow(keys) => keys.iter().map(|key| Key::Packed((*key).into()).hash()).collect(),
+            Self::Wide(keys) => keys.iter().map(|key| Key::Packed(*key).hash()).collect(),
+            Self::Bytes(keys) => (0..keys.len()).map(|row| Key::Bytes(keys.value(row)).hash()).collect(),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.len() == 0
     }
@@ -114,7 +157,15 @@ impl Keys {
     }
 }
 
-impl Key<'_> {
+impl<'a> Key<'a> {
+    /// Bytes that sort as the key does.
+    pub fn ordered(self) -> Cow<'a, [u8]> {
+        match self {
+            Self::Packed(key) => Cow::Owned(key.to_be_bytes().to_vec()),
+            Self::Bytes(bytes) => Cow::Borrowed(bytes),
+        }
+    }
+
     /// The same on every worker.
     #[inline(always)]
     pub fn hash(self) -> u64 {

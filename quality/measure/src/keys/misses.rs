@@ -49,6 +49,11 @@ impl Misses {
         other.0.into_iter().for_each(|(row_group, positions)| *self.0.entry(row_group).or_default() |= positions);
     }
 
+    pub fn shared_with(&self, other: &Self) -> Self {
+        let shared = |(id, positions): (&RowGroupId, &RoaringBitmap)| Some((*id, positions & other.0.get(id)?));
+        Self(self.0.iter().filter_map(shared).filter(|(_, positions)| !positions.is_empty()).collect())
+    }
+
     pub fn has_file(&self, file: &DataFile) -> bool {
         self.in_file(file).next().is_some()
     }

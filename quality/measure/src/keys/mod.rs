@@ -2,20 +2,26 @@
 //!
 //! Each row's key and position are scattered into buckets by hash, and travel as [`Sections`]. In each bucket the real
 //! values are compared, which gives the [`Misses`]. Keys that lie in order are proved unique without that, by [`Runs`].
+//! A [`Summary`] is what a later scan needs to leave most rows unread.
 
+mod hashes;
 mod misses;
 mod runs;
 mod sections;
+mod spans;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use icegauge_common::schema::Type;
 use icegauge_scan::split::Slice;
 use serde::{Deserialize, Serialize};
 
+pub use self::hashes::{Hashes, Sought};
 pub use self::misses::{Misses, RowGroupId};
 pub use self::runs::Runs;
 pub use self::sections::{LaneIndex, Sections};
+pub use self::spans::{Span, Spans};
 use crate::compare::{Compared, Pairing};
 use crate::groups::Grouping;
 use crate::measurement::Measurement;
@@ -26,6 +32,8 @@ use crate::task::FailedRows;
 pub enum KeyTask {
     /// Looks for runs of keys in order, and stops at the first key that is out of order.
     Survey(Vec<Collection>, Vec<Type>),
+    /// Counts the rows, and makes a [`Summary`] of their keys.
+    Summarise(Vec<Collection>, Vec<Type>, Hashing),
     /// Sends the keys back, in sections.
     Collect(Vec<Collection>, Bucketing),
     /// Matches the sections that come with the task. They are all that there are of some buckets.
@@ -80,6 +88,24 @@ pub enum Operation {
     Compare(Arc<Pairing>),
 }
 
+/// Whether a summary has hashes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Hashing {
+    Never,
+    Always,
+    /// Not if its keys ascend in each row group, the spans of those lie apart, and no key lies in one of these.
+    UnlessApartFrom(Arc<Spans>),
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    /// Of each row group that has a key.
+    pub spans: BTreeMap<RowGroupId, Span>,
+    pub hashes: Option<Hashes>,
+    /// The task's spans in which some key lies.
+    pub met: BTreeSet<Span>,
+}
+
 /// What a task found. It is a bit or so for each row that failed, and two keys for each run.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
@@ -90,13 +116,15 @@ pub struct Findings {
     /// Of the groups that were judged.
     pub groups: Tally,
     pub compared: Compared,
+    /// It is of one task, and is not merged.
+    pub summary: Summary,
 }
 
 impl KeyTask {
     /// Sets the keys that it reads, which each attempt does anew with fresh credentials.
     pub fn reading(mut self, keys: Vec<Collection>) -> Self {
         match &mut self {
-            Self::Survey(own, _) | Self::Collect(own, _) | Self::CollectAndMatch(own, _) => *own = keys,
+            Self::Survey(own, _) | Self::Summarise(own, ..) | Self::Collect(own, _) | Self::CollectAndMatch(own, _) => *own = keys,
             Self::Match(_) | Self::Judge(..) | Self::Illustrate(..) => {}
         }
         self
