@@ -181,7 +181,8 @@ impl Coordinator {
     ) -> Result<Opened> {
         let source = self.catalogs.find(name, base).await.map_err(|error| job.not_found(name, error))?;
         job.admit(&source)?;
-        let key = source.name.clone().unwrap_or_else(|| source.location.clone());
+        // A table that was given as a metadata file may have a name too, which another of its files would share.
+        let key = source.name.clone().filter(|_| source.location != name).unwrap_or_else(|| source.location.clone());
         let (pinned, files) = (job.pins().remove(&key), FileOptions { csv: &request.csv, read_as });
         let opened = Opened::with_options(source, pinned, self.allowed.clone(), &request.maps, selector, files).await;
         // It is not yet known which columns are redacted, and an error may name a folder such as `email=x`.

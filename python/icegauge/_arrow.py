@@ -23,11 +23,18 @@ def write(data: ArrowData, file: Path) -> None:
     pa = require()
     try:
         batches = pa.RecordBatchReader.from_stream(data)
-        with pa.parquet.ParquetWriter(file, batches.schema, use_dictionary=False, write_statistics=False) as writer:
+        schema = pa.schema(field.with_type(_writable(pa, field.type)) for field in batches.schema)
+        with pa.parquet.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as writer:
             for batch in batches:
-                writer.write_batch(batch)
+                writer.write_batch(batch.cast(schema))
     except pa.ArrowException as error:
         raise Error(f"the {type(data).__name__} cannot be read as a table: {error}") from error
+
+
+def _writable(pa: Any, kind: "pyarrow.DataType") -> "pyarrow.DataType":
+    """pyarrow cannot write a dictionary of string views, which is how Polars hands over its categories."""
+    is_of_views = pa.types.is_dictionary(kind) and str(kind.value_type) == "string_view"
+    return pa.dictionary(kind.index_type, pa.large_string()) if is_of_views else kind
 
 
 def read(parquet: bytes) -> "pyarrow.Table":

@@ -81,7 +81,10 @@ class Call:
         return output.decode()
 
     def json(self, *operands: str, **options: Any) -> Any:
-        return json.loads(self.text(*operands, format="json", **options))
+        code, output, cause = self.run(*operands, format="json", **options)
+        if code != 0 or (found := parsed(output)) is None:
+            raise Error(cause)
+        return found
 
     def verdict(self, kind: type[V], *operands: str, has_page: bool = False, **options: Any) -> V:
         if has_page:

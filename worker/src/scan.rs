@@ -120,7 +120,11 @@ impl Pass {
     }
 
     pub(crate) async fn run(self, slice: Slice) -> Result<Outcome> {
-        let (rows, pass) = (self.worker.rows(slice).await?, Arc::new(self));
+        let rows = match self.role {
+            KeyRole::None => self.worker.rows(slice).await?,
+            _ => self.worker.rows_to_read_again(slice).await?,
+        };
+        let pass = Arc::new(self);
         let (chooser, visitor, source) = (pass.clone(), pass.clone(), rows.clone());
         rows.walk(
             move |row_group| chooser.role.wants(row_group),

@@ -12,10 +12,10 @@ use icegauge_measure::task::{Output, Task, Work};
 use icegauge_scan::Reader;
 use icegauge_scan::budget::{Budget, Threads, spawn};
 use icegauge_scan::cache::Cache;
-use icegauge_scan::memory::Pool;
+use icegauge_scan::memory::{Pool, Reclaim};
 use icegauge_scan::rows::{RowFilter, Rows};
 use icegauge_scan::split::Slice;
-use icegauge_storage::{Access, Storage};
+use icegauge_storage::{Access, Recent, Storage};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, mpsc};
 
 use crate::engine::{self, Peers};
@@ -25,6 +25,9 @@ use crate::rules::Expression;
 use crate::scan::{Compiled, Pass};
 use crate::watchdog::Watchdog;
 use crate::{compare, explain, fetch, write};
+
+/// The most that is kept of what one job's key checks have fetched.
+const MOST_RECENT: u64 = 256 << 20;
 
 pub(crate) type AccessPolicy = Arc<dyn Fn(Access) -> Access + Send + Sync>;
 
@@ -44,6 +47,8 @@ pub(crate) struct Shared {
     pub references: Arc<Cache<KeySet>>,
     pub compiled: Cache<Compiled>,
     pub meters: Meters,
+    /// By the job.
+    recent: Arc<Cache<Recent>>,
     storages: Cache<Storage>,
     watchdog: Watchdog,
     /// One permit for each thread that may be writing rows, with its share of the memory.
@@ -81,6 +86,7 @@ impl Worker {
             references: Cache::within(&reader.memory),
             compiled: Cache::of_entries(64),
             meters: Meters::new(),
+            recent: Cache::within(&reader.memory),
             storages: Cache::of_entries(64),
             writers: Semaphore::new(budget.threads),
             watchdog: Watchdog::new(budget, reader.memory.clone()),
@@ -182,10 +188,27 @@ impl Worker {
     }
 
     pub(crate) async fn rows(&self, slice: Slice) -> Result<Arc<Rows>> {
+        self.rows_through(slice, |storage| storage).await
+    }
+
+    /// For the steps of a key check, which read the same ranges in turn. An object store is asked for each only once.
+    pub(crate) async fn rows_to_read_again(&self, slice: Slice) -> Result<Arc<Rows>> {
+        let start = async {
+            // What earlier jobs have left.
+            self.shared.recent.reclaim();
+            let (held, most) =
+                (self.memory().reservation("the keys' pages"), MOST_RECENT.min(self.memory().size() / 16));
+            Ok(Recent::new(move |bytes| held.bytes() + bytes <= most && held.try_grow(bytes).is_ok()))
+        };
+        let recent = self.shared.recent.get(slice.job.into(), start).await?;
+        self.rows_through(slice, |storage| storage.with_recent(recent)).await
+    }
+
+    async fn rows_through(&self, slice: Slice, adapt: impl FnOnce(Storage) -> Storage) -> Result<Arc<Rows>> {
         let filter = slice.reading.filter.as_ref().map(Expression::new).transpose()?;
         let filter = filter.map(|filter| Box::new(filter) as Box<dyn RowFilter>);
         let storage = self.storage(&slice.access).await?.with_count(self.shared.meters.count_of(&slice).await);
-        Ok(Rows::new(self.shared.reader.clone(), storage, slice, filter))
+        Ok(Rows::new(self.shared.reader.clone(), adapt(storage), slice, filter))
     }
 
     pub(crate) async fn turn_to_write(&self, threads: usize) -> Result<SemaphorePermit<'_>> {

@@ -54,8 +54,7 @@ fn task() -> BoxFuture<'static, Result<Task>> {
         filter_reads_redacted: false,
         hidden_folders: vec![],
     });
-    let slice =
-        Slice { reading, access: Default::default(), splits: vec![], delete_sets: vec![], cache_scope: 0, meter: None };
+    let slice = Slice { reading, ..Slice::default() };
     async {
         Ok(Task {
             job: String::new(),

@@ -124,6 +124,8 @@ pub struct Slice {
     pub delete_sets: Vec<Arc<DeleteSet>>,
     /// What a worker has loaded for one slice serves only those that have the same.
     pub cache_scope: u64,
+    /// The same for the slices of one job, and for no others.
+    pub job: u64,
     /// A worker counts the bytes of the slices that have the same one together.
     pub meter: Option<u64>,
 }

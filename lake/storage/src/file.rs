@@ -15,7 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::store::Store;
-use super::{http, ranges};
+use super::{Recent, http, ranges};
 
 /// Requests in flight in this process. Each holds a socket, and the usual limit is 1,024 open files.
 static IN_FLIGHT: Semaphore = Semaphore::const_new(256);
@@ -30,6 +30,7 @@ pub struct File {
     pub location: Arc<str>,
     pub(super) writer: Arc<Store>,
     pub(super) bytes_read: Arc<AtomicU64>,
+    pub(super) recent: Option<Arc<Recent>>,
 }
 
 impl File {
@@ -99,9 +100,21 @@ impl File {
     }
 
     async fn fetch(&self, range: &Range<u64>) -> Result<Bytes> {
+        if let Some(answer) = self.recalled(range) {
+            return Ok(answer);
+        }
         let wanted = range.clone();
         let answer = self.request(async move |store, path| store.get_range(&path, wanted).await).await?;
-        self.whole(range, answer)
+        self.whole(range, answer).map(|answer| self.kept(range, answer))
+    }
+
+    fn recalled(&self, range: &Range<u64>) -> Option<Bytes> {
+        self.recent.as_ref()?.get(&self.location, range)
+    }
+
+    fn kept(&self, range: &Range<u64>, answer: Bytes) -> Bytes {
+        self.recent.iter().for_each(|recent| recent.keep(&self.location, range, &answer));
+        answer
     }
 
     fn whole(&self, range: &Range<u64>, answer: Bytes) -> Result<Bytes> {
@@ -139,6 +152,12 @@ impl File {
     /// `recorded_size` is right. It never asks for a suffix, which Azure refuses.
     pub async fn read_tail(&self, recorded_size: u64, length: u64) -> Result<(Bytes, u64)> {
         let tail = |size: u64| size.saturating_sub(length)..size;
+        // Under a range that no other read can have, since the answer also says that the file ends there.
+        let as_tail = tail(recorded_size).start..u64::MAX;
+        if let Some(bytes) = self.recalled(&as_tail) {
+            let size = as_tail.start + bytes.len() as u64;
+            return Ok((bytes, size));
+        }
         let guess = GetOptions { range: Some(tail(recorded_size).into()), ..GetOptions::default() };
         let found = self.request(async move |store, path| {
             let found = store.get_opts(&path, guess).await?;
@@ -146,7 +165,7 @@ impl File {
             Ok((if size == recorded_size { Some(found.bytes().await?) } else { None }, size))
         });
         let size = match found.await {
-            Ok((Some(bytes), size)) => return Ok((self.counted(bytes), size)),
+            Ok((Some(bytes), size)) => return Ok((self.kept(&as_tail, self.counted(bytes)), size)),
             // The guess may lie past the end. If the size is refused as well, the first answer says more.
             Err(error) if error.kind == ErrorKind::Fatal => self.size().await.map_err(|_| error)?,
             found => found?.1,

@@ -20,6 +20,7 @@ mod identity;
 mod layers;
 mod oss;
 mod ranges;
+mod recent;
 mod resolver;
 mod s3;
 mod security;
@@ -46,6 +47,7 @@ pub use self::file::File;
 pub use self::http::{encode, endpoint};
 pub use self::identity::Identity;
 pub use self::layers::overlay;
+pub use self::recent::Recent;
 pub use self::resolver::{Resolver, collision, identity_of};
 pub use self::security::refuse_unsupported;
 pub use self::signer::Signer;
@@ -58,6 +60,7 @@ pub use self::versions::Version;
 pub struct Storage {
     stores: Arc<Stores>,
     bytes_read: Arc<AtomicU64>,
+    recent: Option<Arc<Recent>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -82,12 +85,17 @@ pub struct Listing {
 
 impl Storage {
     pub fn new(access: Access) -> Self {
-        Self { stores: Arc::new(Stores::new(access)), bytes_read: Arc::default() }
+        Self { stores: Arc::new(Stores::new(access)), bytes_read: Arc::default(), recent: None }
     }
 
     /// The same clients, adding the bytes that they read to this count.
     pub fn with_count(&self, bytes_read: Arc<AtomicU64>) -> Self {
-        Self { stores: self.stores.clone(), bytes_read }
+        Self { bytes_read, ..self.clone() }
+    }
+
+    /// The same clients, asking an object store only for the ranges that are not in `recent`.
+    pub fn with_recent(self, recent: Arc<Recent>) -> Self {
+        Self { recent: Some(recent), ..self }
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -104,7 +112,8 @@ impl Storage {
         location::refuse_secrets(location)?;
         let (store, path) = self.stores.get(&Location::parse(location)).await.context(|| location)?;
         let bytes_read = self.bytes_read.clone();
-        Ok(File { store: store.objects.clone(), writer: store, path, location: location.into(), bytes_read })
+        let recent = self.recent.clone().filter(|_| !Location::parse(location).is_local());
+        Ok(File { store: store.objects.clone(), writer: store, path, location: location.into(), bytes_read, recent })
     }
 
     /// What lies directly in a folder. A folder that does not exist is empty. On a store that cannot list, such as

@@ -15,10 +15,13 @@ use crate::{Options, RuleSet, contract, keys, names, rules_in};
 const MAX_FILES: usize = 256;
 /// More than any rules file may be, so that the parser gives its own refusal.
 const MOST_RULES_BYTES: u64 = 64 << 20;
+const PIPED: &str = "standard input";
 
 /// The request with these files, and all that they include; `-` is standard input. If one cannot be read, its `rules_error` says why.
 pub fn read_files(request: Request, files: &[PathBuf]) -> Request {
-    let paths: Result<Vec<String>> = files.iter().map(|file| location::absolute(&file.to_string_lossy())).collect();
+    // Messages name a rule's file, and its relative paths start beside it.
+    let names = files.iter().map(|file| if file.as_os_str() == "-" { PIPED.into() } else { file.to_string_lossy() });
+    let paths: Result<Vec<String>> = names.map(|name| location::absolute(&name)).collect();
     let mut paths = match paths {
         Ok(paths) => paths.into_iter(),
         Err(error) => return request.with_rules(Some(Err(error))),
@@ -29,11 +32,7 @@ pub fn read_files(request: Request, files: &[PathBuf]) -> Request {
     let mut texts = BTreeMap::new();
     let read = |path: &str| {
         let is_piped = piped.as_deref() == Some(path);
-        let text = if is_piped {
-            text_of(std::io::stdin()).context(|| "standard input")?
-        } else {
-            read_text(Path::new(path))?
-        };
+        let text = if is_piped { text_of(std::io::stdin()).context(|| PIPED)? } else { read_text(Path::new(path))? };
         texts.insert(path.to_owned(), text.clone());
         Ok(text)
     };

@@ -66,7 +66,7 @@ fn input(report: &Report, values: Values) -> Json {
     let columns: Map<_, _> = report.columns.iter().filter_map(|column| column_metrics(column, values)).collect();
     let metrics = json!({"rowCount": report.rows, "lastUpdated": report.table.committed_at, "columnMetrics": columns});
     input["inputFacets"] = json!({
-        "dataQualityAssertions": facet("1-2-0", "DataQualityAssertionsDatasetFacet", json!({"assertions": assertions})),
+        "dataQualityAssertions": facet("1-1-0", "DataQualityAssertionsDatasetFacet", json!({"assertions": assertions})),
         "dataQualityMetrics": facet("1-0-3", "DataQualityMetricsInputDatasetFacet", without_nulls(metrics)),
     });
     input
@@ -93,18 +93,11 @@ fn facet(version: &str, name: &str, mut fields: Json) -> Json {
 }
 
 fn assertion(rule: &RuleReport, values: Values) -> Json {
-    let status = match rule.status {
-        Status::Passed => "pass",
-        Status::Failed => "fail",
-        Status::Error => "error",
-        Status::NoData => "skip",
-    };
     let told = Rule::new(rule, &[], values);
     without_nulls(json!({
         "assertion": rule.check,
         "name": rule.name,
         "success": rule.status == Status::Passed,
-        "status": status,
         "severity": label(rule.severity),
         "column": rule.columns.first().filter(|_| rule.columns.len() == 1),
         "description": told.description,

@@ -64,7 +64,7 @@ SHOWS = {
     "exec --file": r"2026-03-02 +1\n2026-03-03 +1\n\Z",
     "maintain .*json": r'(?s)"step": "expire".*"step": "orphans"',
     "maintain .*--only expire": r"Expired 2 snapshots",
-    "maintain .*needs nothing": r"(?is)compact.*nothing",
+    "maintain .*needs nothing": r"No files are worth writing again",
     "maintain .*--apply": r"Replaced 1 data file and 1 delete file",
     "maintain": r"(?s)Would replace .*Nothing was changed",
     "scan shop/": r"4,985 rows",

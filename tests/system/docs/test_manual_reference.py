@@ -22,7 +22,7 @@ HOMES = {
     "relocate.md": ["relocate"],
     "writing.md": ["exec", "load", "publish"],
 }
-CARGO_AND_HELM = {"--features", "--locked", "--path", "--git", "--set", "--values"}
+OF_OTHER_TOOLS = {"--dist", "--features", "--locked", "--path", "--git", "--set", "--values"}
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +74,7 @@ def test_every_command_and_option_is_documented(helps):
 def test_every_documented_option_exists(helps):
     """The page on performance has the benchmark's options."""
     documented = options(quoted(*(page for page in PAGES if page.name != "performance.md")))
-    assert documented - options("".join(helps.values())) <= CARGO_AND_HELM
+    assert documented - options("".join(helps.values())) <= OF_OTHER_TOOLS
 
 
 def test_the_examples_in_help_parse(helps, tmp_path):

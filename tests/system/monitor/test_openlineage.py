@@ -79,11 +79,11 @@ def test_a_scan_is_an_event_with_its_rules_and_figures(lake):
     assert (event["eventType"], scanned["namespace"], scanned["name"]) == ("COMPLETE", "file", str(lake.folder / "t"))
     assert scanned["facets"]["version"]["datasetVersion"] == str(table.current_snapshot().snapshot_id)
     assertions = scanned["inputFacets"]["dataQualityAssertions"]["assertions"]
-    assert [(it["assertion"], it["column"], it["success"], it["status"], it["severity"]) for it in assertions] == [
-        ("unique", "id", False, "fail", "error"),
-        ("not_null", "id", False, "fail", "warn"),
-        ("metric", "id", True, "pass", "error"),
-        ("not_null", "name", False, "skip", "error"),
+    assert [(it["assertion"], it["column"], it["success"], it["severity"]) for it in assertions] == [
+        ("unique", "id", False, "error"),
+        ("not_null", "id", False, "warn"),
+        ("metric", "id", True, "error"),
+        ("not_null", "name", False, "error"),
     ]
     assert (assertions[0]["name"], assertions[0]["description"]) == ("one id", "No order twice")
     metrics = scanned["inputFacets"]["dataQualityMetrics"]

@@ -1,6 +1,6 @@
 """`server=`, and cancelling."""
 
-import hashlib
+import json
 import os
 import signal
 import subprocess
@@ -41,10 +41,10 @@ def test_a_cluster_gives_reports_and_rows(cluster):
 
 
 def test_the_token_is_sent(cluster):
-    digest = hashlib.sha256(b"the-secret-of-ann").hexdigest()
-    (cluster.folder / "tokens.yaml").write_text(f"tokens: [{{name: ann, role: admin, sha256: {digest}}}]")
-    server = cluster.coordinator("--tokens", cluster.folder / "tokens.yaml", "--insecure").url
-    assert icegauge.jobs.list(server=server, token="the-secret-of-ann", insecure=True) == []
+    tokens = [{"name": role, "role": role, "token": f"the-secret-of-the-{role}"} for role in ("admin", "worker")]
+    (cluster.folder / "tokens.json").write_text(json.dumps(tokens))
+    server = cluster.coordinator("--tokens", cluster.folder / "tokens.json", "--insecure").url
+    assert icegauge.jobs.list(server=server, token="the-secret-of-the-admin", insecure=True) == []
     with pytest.raises(icegauge.Error, match="token"):
         icegauge.jobs.list(server=server)
 

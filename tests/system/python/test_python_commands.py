@@ -39,14 +39,14 @@ def test_a_warning_passes_and_no_rows_do_not():
     with pytest.raises(icegauge.Error, match="failed_rows=True"):
         report.failed_rows()
     with pytest.raises(icegauge.ChecksFailed, match="not one row"):
-        icegauge.scan(ORDERS, rules=RULES, where="false").raise_for_status()
+        icegauge.scan(ORDERS, rules=[{"check": "unique", "column": "order_id"}], where="false").raise_for_status()
 
 
 def test_what_cannot_finish_raises_with_its_cause():
     with pytest.raises(icegauge.Error, match="nowhere") as raised:
         icegauge.scan("examples/nowhere")
     assert raised.value.result is None
-    with pytest.raises(icegauge.Error, match="^rule not_null.ordr_id.: line 2: .*order_id") as raised:
+    with pytest.raises(icegauge.Error, match="^rule not_null.ordr_id.: standard input: line 2: .*order_id") as raised:
         icegauge.scan(ORDERS, rules=[{"check": "not_null", "column": name} for name in ("order_id", "ordr_id")])
     assert [rule.status for rule in raised.value.result.rules] == ["passed", "error"]
     with pytest.raises(icegauge.Error, match="ordr_id"):
@@ -106,7 +106,7 @@ def test_rows_keep_their_types():
             "decimal": pa.array([Decimal("12345678901234567.89"), None], pa.decimal128(20, 2)),
             "date": [date(1, 1, 1), None],
             "nanos": pa.array([1, None], pa.timestamp("ns")),
-            "zoned": pa.array([1, None], pa.timestamp("us", "UTC")),
+            "zoned": pa.array([1, None], pa.timestamp("us", "+00:00")),
             "bytes": [b"\xff", None],
             "list": pa.array([[1, None], None], pa.list_(pa.int32())),
             "struct": [{"a": "é"}, None],
@@ -166,6 +166,7 @@ def test_the_health_of_several_tables_is_no_one_verdict():
 
 def test_notices_are_logged(home, caplog):
     (home / "empty").mkdir()
+    (home / "empty/notes.txt").touch()
     assert icegauge.tables("empty") == []
     assert caplog.messages == ["there are no Iceberg tables there"]
 
@@ -200,8 +201,9 @@ def test_every_attribute_is_a_key_of_the_json(home, cluster):
         project := icegauge.project("examples/project.yaml"),
         icegauge.health(ORDERS),
         icegauge.relocate(ORDERS, to="copy"),
-        icegauge.maintain("copy"),
-        icegauge.exec(f'DELETE FROM "{home}/copy" WHERE total < 0'),
+        icegauge.load("loaded", ORDERS, create=True, rules=[{"check": "not_null", "column": "order_id"}]),
+        icegauge.exec("DELETE FROM 'loaded' WHERE total < 0"),
+        icegauge.maintain("loaded"),
         icegauge.jobs.watch(icegauge.jobs.submit("s3://lake/sales/orders", server=server), server=server),
         icegauge.jobs.list(server=server),
         icegauge.jobs.workers(server=server),

@@ -46,7 +46,7 @@ def test_every_command_is_a_function_with_its_options():
     functions |= {("jobs", name): getattr(icegauge.jobs, name) for name in commands("jobs")}
     assert len(functions) > 20
     for command, function in functions.items():
-        listed = re.findall(r"^ +(?:-\w, )?--([a-z-]+)( <)?", help_of(*command), re.M)
+        listed = re.findall(r"^ +(?:-\w, )?--([a-z-]+)(?:( <)|$|  )", help_of(*command), re.M)
         is_flag = {name.replace("-", "_"): not value for name, value in listed}
         left_out = ITS_OWN.get(command[0], set()) | {"help"} | ({"format"} if command != ("suggest",) else set())
         expected = {name: flag for name, flag in is_flag.items() if name not in left_out}

@@ -99,7 +99,7 @@ def test_a_read_is_of_what_the_object_holds(home):
 def test_a_write_goes_through_the_objects_own_catalog(home):
     other = table_in(sqlite(home / "other"), ("a", "b", "n`1"))
     table = table_in(sqlite(home / "lake"), ("a", "b", "n`1"))
-    (home / ".pyiceberg.yaml").write_text(f"catalog: {{my_lake: {{type: hadoop, warehouse: '{home}/wrong'}}}}")
+    (home / ".pyiceberg.yaml").write_text(f"catalog:\n  my_lake:\n    type: hadoop\n    warehouse: {home}/wrong\n")
     assert icegauge.load(table, numbers(-3), other).rows_added == 3
     assert not icegauge.scan(table, rules=POSITIVE)
     assert sorted(table.catalog.load_table(table.name()).scan().to_arrow()["n"].to_pylist()) == [-3, 1, 1, 2, 2]

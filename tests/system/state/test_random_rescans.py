@@ -45,7 +45,6 @@ def test_a_rescan_equals_a_fresh_scan(histories, tmp_path, seed):
         refs = metadata["refs"]
         for args in [["--rules", rules_file, "--by-partition"], *(["--ref", name] for name in moved)]:
             assert_same(scan(version, "--state", state, *args), scan(version, *args))
-        # Without key checks, which read all files, the count shows that partials do serve.
         files_reused += scan(version, "--state", state, "--by-partition")["work"]["files_reused"]
     assert files_reused > 0
     assert scan(version, "--state", state, "--rules", rules_file, "--by-partition")["work"]["files_read"] == 0

@@ -59,7 +59,8 @@ impl KeyStore<'_> {
         segment: u128,
         work: impl FnOnce(Hashes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let entry = self.hashes.lock().get(&id_of(&segment)).cloned().context(|| "some hashes of keys are not stored")?;
+        let entry =
+            self.hashes.lock().get(&id_of(&segment)).cloned().context(|| "some hashes of keys are not stored")?;
         self.store.with_body(&entry, |body| work(Hashes(body))).await
     }
 

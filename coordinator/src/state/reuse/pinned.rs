@@ -9,6 +9,7 @@ use crate::keys::Index;
 
 #[test]
 fn stored_partials_are_pinned() {
-    let layout = Layout::binary().with::<Head>("head").with::<Body>("body").with::<Answer>("answer").with::<Index>("index");
+    let layout =
+        Layout::binary().with::<Head>("head").with::<Body>("body").with::<Answer>("answer").with::<Index>("index");
     assert_pinned(&format!("stored-partial-{FORMAT_VERSION}-wire"), WIRE_VERSION, &layout.text());
 }

@@ -38,7 +38,7 @@ pub enum Caching {
 pub struct FileFinder {
     caching: Caching,
     /// It stands in for a version that is not known, and so matches that of no other job.
-    nonce: u64,
+    pub(super) nonce: u64,
     /// Each file that is read from another location than the expected one, in words.
     fallbacks: Arc<Mutex<BTreeSet<String>>>,
     /// What was odd about the tables that are plain files, by their locations. Of two openings, the later counts.

@@ -255,6 +255,7 @@ impl Plan {
             splits,
             delete_sets,
             cache_scope,
+            job: self.table.finder.nonce,
             meter: None,
         })
     }

@@ -124,7 +124,9 @@ impl KeyTask {
     /// Sets the keys that it reads, which each attempt does anew with fresh credentials.
     pub fn reading(mut self, keys: Vec<Collection>) -> Self {
         match &mut self {
-            Self::Survey(own, _) | Self::Summarise(own, ..) | Self::Collect(own, _) | Self::CollectAndMatch(own, _) => *own = keys,
+            Self::Survey(own, _) | Self::Summarise(own, ..) | Self::Collect(own, _) | Self::CollectAndMatch(own, _) => {
+                *own = keys
+            }
             Self::Match(_) | Self::Judge(..) | Self::Illustrate(..) => {}
         }
         self

@@ -93,7 +93,8 @@ mod tests {
         for _ in 0..2000 {
             let ends: Vec<(u8, u8)> = (0..5).map(|_| rng.u8(..40)).map(|low| (low, low + low % 4)).collect();
             let spans: Vec<Span> = ends.iter().map(|(low, high)| Span::new(&[*low], &[*high])).collect();
-            let times = |among: &[(u8, u8)], key| among.iter().filter(|(low, high)| (low..=high).contains(&&key)).count();
+            let times =
+                |among: &[(u8, u8)], key| among.iter().filter(|(low, high)| (low..=high).contains(&&key)).count();
             let (others, overlapping) = (Spans::new(&spans[1..]), Spans::overlapping(&spans));
 
             let is_shared = (ends[0].0..=ends[0].1).any(|key| times(&ends[1..], key) > 0);
