@@ -123,3 +123,17 @@ def many_keys(folder: Path, scale: float) -> None:
     rng, count = default_rng(1), scaled(KEYS, scale)
     sizes = (min(FILE_ROWS, count - first) for first in range(0, count, FILE_ROWS))
     plain(folder, (pa.table({"id": uuids(rng, size)}) for size in sizes), compression="none", use_dictionary=False)
+
+
+def growing_keys(folder: Path, scale: float) -> None:
+    """Version 2 has 1% more rows than version 1. `id` ascends, and `token` is a UUID that now and then repeats."""
+    rng, count = default_rng(2), scaled(KEYS // 2, scale, 100)
+
+    def file(first: int, size: int) -> File:
+        rows = pa.table({"id": np.arange(first, first + size), "token": with_repeats(rng, uuids(rng, size))})
+        return parquet(folder / f"data/{first:010}.parquet", rows, use_dictionary=False)
+
+    files = [file(first, min(FILE_ROWS, count - first)) for first in range(0, count, FILE_ROWS)]
+    table = TableWriter(folder, schema_of(files[0]))
+    table.add(files).commit()
+    table.add([file(count, count // 100)]).commit()

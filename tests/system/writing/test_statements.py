@@ -417,7 +417,7 @@ def test_metadata_that_would_be_lost_stops_a_write(lake):
 
 def test_a_type_that_cannot_be_written_is_named(lake):
     lake.run("relocate", fixture("all_types", lake.home))
-    assert "unknown" in lake.error("load", "all_types", "all_types")
+    assert "`variant_col` is of the type variant" in lake.error("load", "all_types", "all_types")
 
 
 @pytest.mark.parametrize(

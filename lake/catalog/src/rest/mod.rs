@@ -111,9 +111,10 @@ impl Rest {
         if table.namespace.is_empty() {
             return Err(no_table());
         }
-        let own = access(None);
-        let declines_signing = signing::is_enabled(&own.properties)? == Some(false);
-        let loaded = self.load_with_access(&self.table_path(table), &own.properties, declines_signing).await?;
+        let path = self.table_path(table);
+        let answer = self.session.send(&path, None).await?;
+        let loaded = if answer.status == 404 { Err(no_table()) } else { answer.json() };
+        let loaded = self.or_with_signer(loaded?, &path, None, &access(None).properties).await?;
         let own = access(loaded.metadata["properties"][CONNECTION].as_str());
         self.found(table, loaded, &own).await
     }
@@ -152,23 +153,18 @@ impl Rest {
         Ok(Found { location, metadata, access, life })
     }
 
-    /// Asks for credentials, and for a signer only if none come. The protocol lets a client ask for both at once, but
-    /// some catalogs, such as Gravitino, compare the whole header with one name.
-    async fn load_with_access(&self, path: &str, own: &Properties, declines_signing: bool) -> Result<Loaded> {
-        let ask_for = async |access| {
-            let answer = self.session.send_asking_for(access, path, None).await?;
-            if answer.status == 404 { Err(no_table()) } else { answer.json::<Loaded>() }
-        };
-        let loaded = ask_for("vended-credentials").await?;
+    /// If no credentials came with `loaded`, it repeats the request and asks for a signer. The protocol lets a client ask
+    /// for both at once, but some catalogs, such as Gravitino, compare the whole header with one name.
+    async fn or_with_signer(&self, loaded: Loaded, path: &str, body: Option<String>, own: &Properties) -> Result<Loaded> {
         let has_own_identity = own.first(&["s3.access-key-id", "s3.profile-name", "s3.role-arn"]).is_some()
             || own.flag("s3.anonymous")? == Some(true);
-        let wants_signing = signing::is_enabled(own)? == Some(true) || !(has_own_identity || declines_signing);
+        let wants_signing = signing::is_enabled(own)?.unwrap_or(!has_own_identity);
         let locations = [loaded.metadata["location"].as_str(), loaded.metadata_location.as_deref()];
         let is_in_s3 = locations.into_iter().flatten().any(|location| Location::parse(location).store().0 == "s3");
         if !wants_signing || !is_in_s3 || loaded.gives_s3_access()? || !self.session.may_ask_for_signing() {
             return Ok(loaded);
         }
-        match ask_for("remote-signing").await {
+        match self.session.send_asking_for("remote-signing", path, body).await.and_then(|answer| answer.json::<Loaded>()) {
             Ok(signed) if signed.gives_s3_access()? => Ok(signed),
             Ok(_) => Ok(loaded),
             // To go on would read with another identity than the next time.

@@ -34,7 +34,7 @@ impl Rest {
             let answer = self.session.change(Method::POST, &path, request.to_string()).await?;
             return answer.json::<Loaded>().map(|_| Place::Made);
         }
-        let loaded: Loaded = answer.json()?;
+        let loaded = self.or_with_signer(answer.json()?, &path, Some(request.to_string()), &own.properties).await?;
         let metadata = loaded.metadata.clone();
         Ok(Place::Staged { metadata, access: Box::new(self.found(table, loaded, own).await?.access) })
     }
