@@ -13,7 +13,7 @@ from harness.system import spark
 from numpy.random import default_rng
 
 from . import Data, scaled
-from .files import FILE_ROWS, parquet, plain
+from .files import FILE_ROWS, parquet, plain, schema_of
 from .iceberg import File, TableWriter, numbered, record, write_avro
 from .rows import sale_chunks, sale_rows, uuids, with_repeats, words
 

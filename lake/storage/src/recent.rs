@@ -7,9 +7,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
+/// A location, and a range of its bytes.
+type Request = (Arc<str>, Range<u64>);
+
 /// It keeps what comes first. A scan that starts over would find nothing in a cache that kept the latest.
 pub struct Recent {
-    answers: Mutex<HashMap<(Arc<str>, Range<u64>), Bytes>>,
+    answers: Mutex<HashMap<Request, Bytes>>,
     make_room: Box<dyn Fn(u64) -> bool + Send + Sync>,
 }
 

@@ -16,7 +16,8 @@ with DAG("more", default_args={"retries": 1, "retry_delay": timedelta(0)}):
     ScanOperator(task_id="good", table="examples/{{ 'orders' }}", rules=good)
     ScanOperator(task_id="missing", table="examples/missing", rules=good)
 with DAG("killed"):
-    ScanOperator(task_id="killed", table="s3://lake/sales/orders", rules=[{"check": "unique", "column": "id"}], options={"server": SERVER})
+    unique = [{"check": "unique", "column": "id"}]
+    ScanOperator(task_id="killed", table="s3://lake/sales/orders", rules=unique, options={"server": SERVER})
 """
 
 DRIVER = """

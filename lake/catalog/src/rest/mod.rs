@@ -155,7 +155,13 @@ impl Rest {
 
     /// If no credentials came with `loaded`, it repeats the request and asks for a signer. The protocol lets a client ask
     /// for both at once, but some catalogs, such as Gravitino, compare the whole header with one name.
-    async fn or_with_signer(&self, loaded: Loaded, path: &str, body: Option<String>, own: &Properties) -> Result<Loaded> {
+    async fn or_with_signer(
+        &self,
+        loaded: Loaded,
+        path: &str,
+        body: Option<String>,
+        own: &Properties,
+    ) -> Result<Loaded> {
         let has_own_identity = own.first(&["s3.access-key-id", "s3.profile-name", "s3.role-arn"]).is_some()
             || own.flag("s3.anonymous")? == Some(true);
         let wants_signing = signing::is_enabled(own)?.unwrap_or(!has_own_identity);
@@ -164,7 +170,12 @@ impl Rest {
         if !wants_signing || !is_in_s3 || loaded.gives_s3_access()? || !self.session.may_ask_for_signing() {
             return Ok(loaded);
         }
-        match self.session.send_asking_for("remote-signing", path, body).await.and_then(|answer| answer.json::<Loaded>()) {
+        match self
+            .session
+            .send_asking_for("remote-signing", path, body)
+            .await
+            .and_then(|answer| answer.json::<Loaded>())
+        {
             Ok(signed) if signed.gives_s3_access()? => Ok(signed),
             Ok(_) => Ok(loaded),
             // To go on would read with another identity than the next time.

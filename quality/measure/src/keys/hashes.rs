@@ -133,7 +133,7 @@ mod tests {
             let values: Vec<u64> = (0..40).map(|_| rng.u64(..)).chain([0]).collect();
             let mut rows = |most: u64| -> Vec<_> {
                 let all = (0..most).flat_map(|row_group| (0..20).map(move |position| (row_group, position * 9000)));
-                all.filter_map(|(first, at)| rng.bool().then(|| (first, at, values[rng.usize(..41)]))).collect()
+                all.filter_map(|(first, at)| Some((first, at, *values.get(rng.usize(..80))?))).collect()
             };
             let (old, new) = (rows(4), rows(1));
             let sought = Sought::new(&[hashes_of(&new).1]).unwrap();
