@@ -189,7 +189,7 @@ def test_every_attribute_is_a_key_of_the_json(home, cluster):
     server = cluster.coordinators[0].url
     results = [
         icegauge.scan(ORDERS, rules=rules, explain=True, by_partition=True, redact="email", state="state"),
-        icegauge.scan(ORDERS, rules=RULES, where="false"),
+        icegauge.scan(ORDERS, rules=[{"check": "unique", "column": "order_id"}], where="false"),
         pytest.raises(icegauge.Error, icegauge.scan, ORDERS, rules=[{"check": "what"}]).value.result,
         icegauge.rules(rules=rules),
         runs := icegauge.history(ORDERS, state="state", column="total"),
