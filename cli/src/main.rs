@@ -46,6 +46,10 @@ unsafe extern "C" {
 }
 
 fn main() -> ! {
+    // A worker's tasks may each be small, and it outlasts the cost.
+    if std::env::args_os().nth(1).is_none_or(|command| command != "worker") {
+        icegauge_worker::defer_huge_pages();
+    }
     icegauge_worker::watch_process_memory(|| mi_collect(true));
     std::panic::set_hook(Box::new(panics::report));
     let code = run(Arguments::parse().command).unwrap_or_else(|error| {

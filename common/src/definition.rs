@@ -62,6 +62,10 @@ pub enum Alteration {
     AddPartitionField(PartitionTerm),
     /// By its term, or else by its name, which is the term's one column.
     DropPartitionField(PartitionTerm),
+    DropBranch {
+        name: String,
+        if_present: bool,
+    },
     SetProperties(BTreeMap<String, String>),
     UnsetProperties(Vec<String>),
 }

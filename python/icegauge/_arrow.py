@@ -23,10 +23,13 @@ def write(data: ArrowData, file: Path) -> None:
     pa = require()
     try:
         batches = pa.RecordBatchReader.from_stream(data)
-        schema = pa.schema(field.with_type(_writable(pa, field.type)) for field in batches.schema)
+        # pandas hands over the row numbers that a filter has left, as an index with no name.
+        kept = [at for at, name in enumerate(batches.schema.names) if not name.startswith("__index_level_")]
+        fields = [batches.schema.field(at) for at in kept]
+        schema = pa.schema(field.with_type(_writable(pa, field.type)) for field in fields)
         with pa.parquet.ParquetWriter(file, schema, use_dictionary=False, write_statistics=False) as writer:
             for batch in batches:
-                writer.write_batch(batch.cast(schema))
+                writer.write_batch(batch.select(kept).cast(schema))
     except pa.ArrowException as error:
         raise Error(f"the {type(data).__name__} cannot be read as a table: {error}") from error
 

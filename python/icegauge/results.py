@@ -128,6 +128,7 @@ class Write(Verdict):
     rows_added: int
     rows_quarantined: int
     rows_deleted: int
+    warnings: list[str]
     summary: str
     report: Report | None
 

@@ -13,6 +13,7 @@ mod explain;
 mod failed_rows;
 mod fetch;
 mod groups;
+mod huge_pages;
 mod keys;
 mod listing;
 mod meter;
@@ -26,5 +27,6 @@ mod worker;
 mod write;
 
 pub use self::engine::{Peers, StageGuard};
+pub use self::huge_pages::defer_huge_pages;
 pub use self::watchdog::{memory_ceiling, watch_process_memory};
 pub use self::worker::Worker;

@@ -24,7 +24,7 @@ use crate::meter::Meters;
 use crate::rules::Expression;
 use crate::scan::{Compiled, Pass};
 use crate::watchdog::Watchdog;
-use crate::{compare, explain, fetch, write};
+use crate::{compare, explain, fetch, huge_pages, write};
 
 /// The most that is kept of what one job's key checks have fetched.
 const MOST_RECENT: u64 = 256 << 20;
@@ -205,6 +205,7 @@ impl Worker {
     }
 
     async fn rows_through(&self, slice: Slice, adapt: impl FnOnce(Storage) -> Storage) -> Result<Arc<Rows>> {
+        huge_pages::expect(&slice);
         let filter = slice.reading.filter.as_ref().map(Expression::new).transpose()?;
         let filter = filter.map(|filter| Box::new(filter) as Box<dyn RowFilter>);
         let storage = self.storage(&slice.access).await?.with_count(self.shared.meters.count_of(&slice).await);

@@ -92,7 +92,12 @@ impl Writer<'_> {
         if target.table.metadata.snapshot(attempts.snapshot_id).is_some() {
             return Ok(Some(End::Found));
         }
-        Ok(attempts.load_id.and_then(|id| load_ids::find(&target.table.metadata, self.branch(), id)).map(End::Repeat))
+        Ok(self.earlier_load(target, attempts.load_id).map(End::Repeat))
+    }
+
+    /// The snapshot that brought the rows of a load with this id.
+    pub(super) fn earlier_load(&self, target: &Target, id: Option<&str>) -> Option<i64> {
+        load_ids::find(&target.table.metadata, self.branch(), id?).first().copied()
     }
 
     async fn commit_rows(&self, target: &mut Target, attempts: &mut Attempts<'_>) -> Result<End> {

@@ -69,8 +69,8 @@ impl Writer<'_> {
         known: &mut Known,
     ) -> Result<Vec<NewFile>> {
         target.head(self.branch())?;
-        let is_there = target.table.metadata.refs.contains_key(self.branch());
-        let selector = if is_there { Selector::Reference(self.branch().to_owned()) } else { Selector::Current };
+        let is_main = target.table.metadata.starts_from_main(self.branch());
+        let selector = if is_main { Selector::Current } else { Selector::Reference(self.branch().to_owned()) };
         let table = self.open(&Draft::new(target), &selector)?;
         let bind = |sql: &str| bind::condition(sql, &table.schema, self.now);
         let filter =

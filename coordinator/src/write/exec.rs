@@ -1,6 +1,6 @@
 //! `exec`: one statement.
 
-use icegauge_common::definition::{CONNECTION, Definition};
+use icegauge_common::definition::{Alteration, CONNECTION, Definition};
 use icegauge_common::report::Report;
 use icegauge_common::schema::Field;
 use icegauge_common::words::counted;
@@ -12,7 +12,7 @@ use icegauge_storage::{Access, Storage};
 use super::load::definition_for;
 use super::queries::Names;
 use super::tasks::{Rows, Source};
-use super::{Writer, commit_change};
+use super::{MAIN, Writer, commit_change};
 use crate::Coordinator;
 
 /// With the connection that an earlier statement gave a table, for the case that no catalog keeps it.
@@ -34,6 +34,14 @@ impl Writer<'_> {
         let names = &Names::after(earlier)?;
         let said = |summary: String| self.report(None, None, Written { summary, ..Written::default() });
         match Statement::parse(sql)? {
+            Statement::Alter {
+                alteration: Alteration::DropColumns { .. } | Alteration::RenameColumn { .. }, ..
+            }
+            | Statement::Drop { .. }
+                if self.branch() != MAIN =>
+            {
+                Err(Error::new("it would change main at once, since branches share their table; run it without --ref"))
+            }
             Statement::Setting | Statement::Use(_) => Ok(said(String::new())),
             Statement::Select(query) => self.select(&query, names).await,
             Statement::Create { table, if_absent, definition, query } => {
@@ -84,7 +92,7 @@ impl Writer<'_> {
     }
 
     async fn insert(&self, insert: Insert, names: &Names) -> Result<Report> {
-        let Insert { table, mut columns, constants, last_columns, queries } = insert;
+        let Insert { table, mut columns, by_name, constants, last_columns, queries } = insert;
         let target = self.target(&self.resolve(&table, names, None)).await?;
         self.read_rules(&target)?;
         if columns.is_empty() {
@@ -98,6 +106,9 @@ impl Writer<'_> {
         let mut rows = Vec::new();
         for query in &queries {
             let query = self.bind_query(query, names, false).await?;
+            if by_name {
+                columns = query.results.iter().map(|result| result.name.clone()).collect();
+            }
             require_as_many(&columns, &query.results)?;
             rows.push(Rows { from: Source::Query(query, columns.clone()), constants: constants.clone() });
         }

@@ -91,17 +91,11 @@ impl Writer<'_> {
             return Ok(Verdict::Passed);
         }
         let request = Request {
-            write: None,
-            table: draft.target().name().to_owned(),
-            reference: Some(branch.to_owned()),
-            since: since.map(|id| id.to_string()),
-            no_profile: true,
             failed_rows: self.request.failed_rows || self.request.quarantine.is_some(),
             allow_empty: self.request.allow_empty || !hearing.blocked.is_empty(),
-            ..self.request.clone()
+            ..self.scan_request(draft, branch, since)
         };
-        let table = self.open_alone(draft, &Selector::Reference(branch.to_owned()))?;
-        let report = self.coordinator.scan_opened(&request, self.job, self.now, table).await?;
+        let report = self.scan_draft(draft, branch, &request).await?;
         let spools = self.job.spools();
         let run = {
             let mut live = self.job.live.lock();
@@ -124,6 +118,28 @@ impl Writer<'_> {
             hearing.told = Some((report, request, spools, run));
         }
         Ok(verdict)
+    }
+
+    /// For a write with no rules, whose commits' summaries do not tell.
+    pub(super) async fn count_new_rows(&self, draft: &Draft<'_>, branch: &str, since: Option<i64>) -> Result<u64> {
+        let request = Request { failed_rows: false, ..self.scan_request(draft, branch, since) };
+        Ok(self.scan_draft(draft, branch, &request).await?.rows)
+    }
+
+    fn scan_request(&self, draft: &Draft<'_>, branch: &str, since: Option<i64>) -> Request {
+        Request {
+            write: None,
+            table: draft.target().name().to_owned(),
+            reference: Some(branch.to_owned()),
+            since: since.map(|id| id.to_string()),
+            no_profile: true,
+            ..self.request.clone()
+        }
+    }
+
+    async fn scan_draft(&self, draft: &Draft<'_>, branch: &str, request: &Request) -> Result<Report> {
+        let table = self.open_alone(draft, &Selector::Reference(branch.to_owned()))?;
+        self.coordinator.scan_opened(request, self.job, self.now, table).await
     }
 
     /// Gives the job the failed rows, and the history the run.

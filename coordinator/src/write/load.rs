@@ -7,6 +7,7 @@ use icegauge_common::definition::{Definition, NewColumn};
 use icegauge_common::report::Report;
 use icegauge_common::schema::{Field, Schema, Type};
 use icegauge_common::{Context, Error, ErrorKind, Result};
+use icegauge_scan::facts::Facts;
 use icegauge_scan::plan::Opened;
 use icegauge_table::Selector;
 use icegauge_write::Target;
@@ -57,8 +58,16 @@ impl Writer<'_> {
                 Result::<_>::Ok(Rows::from(Source::Splits(plan, splits)))
             }
         };
-        let rows = stream::iter(sources).map(rows_of).buffered(OPENED_AT_ONCE).try_collect().await?;
-        self.append(target, rows, id).await
+        // The files of a load that was made may have been moved away since.
+        let sources = if self.earlier_load(&target, id).is_some() { &[] } else { sources };
+        let rows: Vec<Rows> = stream::iter(sources).map(rows_of).buffered(OPENED_AT_ONCE).try_collect().await?;
+        let mut facts = Facts::default();
+        rows.iter().filter_map(Rows::plan).for_each(|plan| facts.merge(plan.facts()));
+        let mut report = self.append(target, rows, id).await?;
+        let unsaid: Vec<_> = facts.messages().into_iter().filter(|it| !report.warnings.contains(it)).collect();
+        report.warnings.extend(unsaid);
+        self.redaction.lock().conceal(&mut report.warnings);
+        Ok(report)
     }
 
     async fn source(&self, name: &str, read_as: Option<&Schema>) -> Result<Opened> {

@@ -1,13 +1,15 @@
 //! Knowing that a load with some id has been made. The snapshot that brought its rows says so, and for the time after that
 //! has expired, a property of the table lists the latest.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use icegauge_common::Result;
 use icegauge_common::encoding::fingerprint;
+use icegauge_common::{Error, Result};
 use icegauge_table::metadata::{Metadata, Snapshot};
 use icegauge_write::Draft;
 use itertools::Itertools;
+
+use super::MAIN;
 
 const ID: &str = "icegauge.load-id";
 /// The hashes of the ids of the loads that a snapshot brings.
@@ -34,25 +36,20 @@ pub(super) fn summary_of_all(commits: &[&Snapshot]) -> Option<(String, String)> 
 
 /// Newest first. A load that was rolled back is not among them.
 fn made(metadata: &Metadata, branch: &str) -> Vec<Made> {
-    // A branch that is not there yet starts at `main`.
-    let (branch, head) =
-        metadata.refs.get(branch).map_or(("main", metadata.current_snapshot_id), |it| (branch, Some(it.snapshot_id)));
+    let own = metadata.refs.get(branch).filter(|_| !metadata.starts_from_main(branch));
+    let head = own.map_or(metadata.current_snapshot_id, |it| Some(it.snapshot_id));
     let line =
         head.and_then(|id| metadata.snapshot(id)).into_iter().flat_map(|head| metadata.ancestry(head)).collect_vec();
-    let in_line = line.iter().flat_map(|commit| {
-        let hashes = commit.summary.get(LOADS).into_iter().flat_map(|list| list.split(','));
-        hashes.map(|hash| (hash.to_owned(), commit.id, commit.timestamp_ms))
-    });
+    let in_line =
+        line.iter().flat_map(|commit| brought_by(commit).map(|hash| (hash.to_owned(), commit.id, commit.timestamp_ms)));
     let read = |entry: &str| {
         let (hash, id, time) = entry.split(':').collect_tuple()?;
         Some((hash.to_owned(), id.parse().ok()?, time.parse().ok()?))
     };
-    let listed = metadata
-        .properties
-        .get(&format!("{LOADS}.{branch}"))
-        .into_iter()
-        .flat_map(|list| list.split(','))
-        .filter_map(read);
+    // A branch has what `main` had when it began.
+    let lists =
+        [branch, MAIN].into_iter().dedup().filter_map(|name| metadata.properties.get(&format!("{LOADS}.{name}")));
+    let listed = lists.flat_map(|list| list.split(',')).unique().filter_map(read);
     // One that is no older than the line would be in it.
     let has_expired = |(_, id, time): &Made| {
         line.last().is_some_and(|oldest| *time <= oldest.timestamp_ms) && metadata.snapshot(*id).is_none()
@@ -60,9 +57,25 @@ fn made(metadata: &Metadata, branch: &str) -> Vec<Made> {
     in_line.chain(listed.filter(has_expired)).collect()
 }
 
-/// The snapshot that brought its rows.
-pub(super) fn find(metadata: &Metadata, branch: &str, id: &str) -> Option<i64> {
-    made(metadata, branch).into_iter().find(|(known, ..)| *known == hash(id)).map(|(_, snapshot, _)| snapshot)
+fn brought_by(commit: &Snapshot) -> impl Iterator<Item = &str> {
+    commit.summary.get(LOADS).into_iter().flat_map(|list| list.split(','))
+}
+
+/// The snapshots that brought its rows, newest first.
+pub(super) fn find(metadata: &Metadata, branch: &str, id: &str) -> Vec<i64> {
+    let hash = hash(id);
+    made(metadata, branch).into_iter().filter(|(known, ..)| *known == hash).map(|(_, snapshot, _)| snapshot).collect()
+}
+
+/// Takes out the commits of another branch whose loads `main` has.
+pub(super) fn without_repeats<'a>(metadata: &Metadata, commits: Vec<&'a Snapshot>) -> Result<Vec<&'a Snapshot>> {
+    let known: HashSet<String> = made(metadata, MAIN).into_iter().map(|(hash, ..)| hash).collect();
+    let (repeats, rest): (Vec<_>, Vec<_>) =
+        commits.into_iter().partition(|commit| brought_by(commit).any(|hash| known.contains(hash)));
+    match repeats.iter().find(|commit| !brought_by(commit).all(|hash| known.contains(hash))) {
+        Some(mixed) => Err(Error::new(format!("main has some of the loads in snapshot {}, and not all", mixed.id))),
+        None => Ok(rest),
+    }
 }
 
 /// Brings a branch's list up to date with a draft.

@@ -7,6 +7,7 @@ use icegauge_common::report::Report;
 use icegauge_common::words::counted;
 use icegauge_common::writing::Written;
 use icegauge_common::{Context, Error, Result, near_match};
+use icegauge_table::branches;
 use icegauge_table::metadata::Snapshot;
 use icegauge_write::{Change, Committer, Draft, NewFile, Outcome, Target};
 
@@ -35,6 +36,8 @@ struct Attempt<'a> {
     draft: Draft<'a>,
     /// What `main` will be at.
     tip: i64,
+    /// Those that the branch adds, blocked or not.
+    rows: u64,
     deletes: Vec<NewFile>,
     hearing: Hearing,
 }
@@ -51,8 +54,13 @@ impl Writer<'_> {
             let Some(oldest) = route.commits.last() else {
                 return Ok(self.told(&target, format!("`main` of {name} has all that `{branch}` has.")));
             };
-            let mut attempt =
-                Attempt { draft: Draft::new(&target), tip: head, deletes: Vec::new(), hearing: Hearing::default() };
+            let mut attempt = Attempt {
+                draft: Draft::new(&target),
+                tip: head,
+                rows: 0,
+                deletes: Vec::new(),
+                hearing: Hearing::default(),
+            };
             let passed = async {
                 let passed = self.prepare(&mut attempt, &route, &branch).await?;
                 if passed {
@@ -61,7 +69,7 @@ impl Writer<'_> {
                 Result::<_>::Ok(passed)
             };
             let passed = passed.await;
-            let Attempt { draft, tip, deletes, hearing } = attempt;
+            let Attempt { draft, tip, rows, deletes, hearing } = attempt;
             let outcome = match passed {
                 Ok(true) => Ok(Some(committer.commit(draft).await?)),
                 unpassed => {
@@ -71,8 +79,7 @@ impl Writer<'_> {
             };
             if let Ok(Some(Outcome::Committed)) = outcome {
                 let rows_quarantined = hearing.rows_blocked();
-                let added = || route.commits.iter().map(|commit| summed(commit, "added-records")).sum();
-                let rows_added = hearing.rows_judged().unwrap_or_else(added).saturating_sub(rows_quarantined);
+                let rows_added = rows.saturating_sub(rows_quarantined);
                 let summary =
                     format!("Published {} of `{branch}` to {name}, as snapshot {tip}.", counted(rows_added, "row"));
                 let written = Written {
@@ -106,7 +113,7 @@ impl Writer<'_> {
 
     /// Drafts the new `main`, without the rows that block it, and says whether that passes.
     async fn prepare(&self, attempt: &mut Attempt<'_>, route: &Route<'_>, branch: &str) -> Result<bool> {
-        let Attempt { draft, tip, deletes, hearing } = attempt;
+        let Attempt { draft, tip, rows, deletes, hearing } = attempt;
         let (target, head) = (draft.target(), *tip);
         let main = target.head(MAIN)?.map(|main| main.id);
         if route.is_replay {
@@ -131,12 +138,23 @@ impl Writer<'_> {
             draft.add_snapshot(*tip, Some(parent), &Change { files, ..Change::default() }).await?;
             hearing.blocked.push(blocked);
         }
-        // The branch follows, so that its next commits are again straight ahead of `main`.
+        // The branch follows, so that any engine's next commits to it are again straight ahead of `main`.
         let is_unmoved = target.table.metadata.refs.get(branch).is_some_and(|it| it.snapshot_id == head && !it.is_tag);
         if *tip != head && is_unmoved {
             draft.move_branch(branch, *tip)?;
-            load_ids::note(draft, branch)?;
         }
+        if is_unmoved {
+            let mut published = target.table.metadata.published_branches();
+            published.insert(branch.to_owned(), *tip);
+            draft.set_property(branches::PUBLISHED, serde_json::to_string(&published)?)?;
+        }
+        *rows = match hearing.rows_judged() {
+            Some(judged) => judged,
+            None if route.commits.iter().all(|commit| is_append(commit)) => {
+                route.commits.iter().map(|commit| summed(commit, "added-records")).sum()
+            }
+            None => self.count_new_rows(draft, MAIN, main).await?,
+        };
         load_ids::note(draft, MAIN).map(|()| true)
     }
 }
@@ -166,13 +184,19 @@ fn route(target: &Target, head: i64) -> Result<Route<'_>> {
         return Err(Error::new("the snapshots at which it parts from main have expired, so what it adds is not known"));
     }
     commits.retain(|commit| !picked.contains(&commit.id));
-    match commits.iter().find(|commit| commit.summary.get("operation").is_none_or(|operation| operation != "append")) {
+    let commits = load_ids::without_repeats(metadata, commits)?;
+    match commits.iter().find(|commit| !is_append(commit)) {
         Some(other) => Err(Error::new(format!(
-            "main has moved on, and snapshot {} is no append, so it cannot be made again there; make the branch anew",
+            "main has moved on, and snapshot {} is no append, so it cannot be made again there; \
+             ALTER TABLE … DROP BRANCH lets the branch start anew",
             other.id
         ))),
         None => Ok(Route { commits, is_replay: true }),
     }
+}
+
+fn is_append(commit: &Snapshot) -> bool {
+    commit.operation() == Some("append")
 }
 
 /// Whether it was made on an empty table. A snapshot whose parent has expired may name none either.

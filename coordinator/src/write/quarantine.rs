@@ -1,8 +1,8 @@
 //! Keeping blocked rows in a table of their own. They are committed there before they are dropped from a write.
 //!
-//! Each commit names the write that it is for. A repeat of that write adds only the rows that those commits lack.
+//! Each commit has a load id for the write that it is for. A repeat of that write adds only the rows that those commits
+//! lack, or that have been deleted since.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use icegauge_common::definition::{Alteration, Definition, NewColumn};
@@ -10,19 +10,19 @@ use icegauge_common::encoding::fingerprint;
 use icegauge_common::schema::{Field, Type};
 use icegauge_common::{Context, Error, Result};
 use icegauge_measure::failed_rows::RULE;
+use icegauge_scan::plan::Plan;
+use icegauge_scan::split::Split;
 use icegauge_table::Selector;
 use icegauge_write::{Change, Committer, Draft, Outcome, Target};
 
 use super::gate::Blocked;
 use super::tasks::{Positions, Rows, Source, chosen, paths};
-use super::{MAIN, Writer, commit_change};
+use super::{MAIN, Writer, commit_change, load_ids};
 use crate::bind::Bound;
 use crate::compare::{Side, unpaired};
 use crate::planning;
 use crate::run::Run;
 use crate::since::rewritten::by_path;
-
-const ORIGIN: &str = "icegauge.quarantine-of";
 
 impl Writer<'_> {
     /// `write` tells the write from any other to the same table, and is the same for its repeats.
@@ -85,10 +85,11 @@ impl Writer<'_> {
             if files.is_empty() {
                 return Ok(());
             }
-            let change = Change { files, summary: [(ORIGIN.into(), origin.into())].into(), ..Change::default() };
+            let change = Change { files, summary: load_ids::summary(Some(origin)), ..Change::default() };
             let (mut draft, id) = (Draft::new(&table), self.snapshot_id(uuid::Uuid::new_v4()));
             draft.add_snapshot(id, table.head(MAIN)?.map(|head| head.id), &change).await?;
             draft.move_branch(MAIN, id)?;
+            load_ids::note(&mut draft, MAIN)?;
             match committer.commit(draft).await? {
                 Outcome::Committed => return Ok(()),
                 Outcome::Again(now) => table = *now,
@@ -97,25 +98,38 @@ impl Writer<'_> {
         }
     }
 
-    /// The blocked rows that earlier commits for the same write hold.
+    /// The blocked rows that earlier commits for the same write brought, and that are still there.
     async fn kept_already(&self, table: &Target, blocked: &Blocked, origin: &str) -> Result<Positions> {
-        let ancestry = table.head(MAIN)?.into_iter().flat_map(|head| table.table.metadata.ancestry(head));
-        let earlier: Vec<_> =
-            ancestry.filter(|commit| commit.summary.get(ORIGIN).is_some_and(|it| it == origin)).collect();
+        let (metadata, redaction) = (&table.table.metadata, self.redaction.lock().clone());
+        let earlier = load_ids::find(metadata, MAIN, origin);
         let Some(latest) = earlier.first() else { return Ok(Positions::new()) };
-        let (ids, redaction): (HashSet<i64>, _) =
-            (earlier.iter().map(|it| it.id).collect(), self.redaction.lock().clone());
-        let opened = self.open(&Draft::new(table), &Selector::Current)?;
-        let plan = planning::plan(opened, None, &redaction).await?.at(latest, None).await?;
-        let mut splits = plan.all_splits().await?.to_vec();
-        splits.retain(|split| split.file.snapshot_id.is_some_and(|id| ids.contains(&id)));
+        let now = planning::plan(self.open(&Draft::new(table), &Selector::Current)?, None, &redaction).await?;
+        let mut rows = blocked.all();
+        // Once one of them has expired, any equal row is taken for its own.
+        let is_known = earlier.iter().all(|id| metadata.snapshot(*id).is_some());
+        if let Some(latest) = metadata.snapshot(*latest).filter(|_| is_known) {
+            let then = now.at(latest, None).await?;
+            let mut splits = then.all_splits().await?.to_vec();
+            splits.retain(|split| split.file.snapshot_id.is_some_and(|id| earlier.contains(&id)));
+            rows = self.paired(blocked, rows, &then, splits).await?;
+        }
+        self.paired(blocked, rows, &now, now.all_splits().await?.to_vec()).await
+    }
 
+    /// Those of some blocked rows that an equal row in these splits of the quarantine pairs off.
+    async fn paired(
+        &self,
+        blocked: &Blocked,
+        mut all: Positions,
+        plan: &Plan,
+        splits: Vec<Split>,
+    ) -> Result<Positions> {
+        let redaction = self.redaction.lock().clone();
         let fields = blocked.plan.table.schema.fields.clone();
         let theirs = |field: &Field| {
             plan.table.schema.fields.iter().find(|it| it.name.eq_ignore_ascii_case(&field.name)).cloned()
         };
         let old = Side { fields: fields.iter().filter_map(theirs).collect(), plan: plan.clone(), splits };
-        let mut all = blocked.all();
         let new_splits = chosen(&blocked.plan, &all, false).await?;
         let new = Side { plan: blocked.plan.clone(), splits: new_splits.clone(), fields };
         let run = Arc::new(Run::new(self.request.clone(), self.now, blocked.plan.clone(), redaction, Bound::default()));

@@ -140,7 +140,7 @@ impl Writer<'_> {
             None => {
                 // A script that writes to a branch sees what it has written.
                 let current = open(Selector::Current).await?;
-                let branch = request.reference.clone().filter(|name| current.table.metadata.refs.contains_key(name));
+                let branch = request.reference.clone().filter(|name| !current.table.metadata.starts_from_main(name));
                 match branch {
                     Some(branch) => open(Selector::Reference(branch)).await,
                     None => Ok(current),
@@ -169,7 +169,12 @@ impl Writer<'_> {
         let done = self.job.queue.run_with(make, &self.job.result_traffic()?).await?;
         self.totals.lock().count(&done);
         self.job.live.lock().spools.push(done.rows.context(|| "a worker returned no rows")?);
-        let warnings = query.tables.iter().flat_map(|(.., plan)| plan.facts().messages()).collect();
+        let mut warnings: Vec<_> = query.tables.iter().flat_map(|(.., plan)| plan.facts().messages()).collect();
+        let has =
+            |branch: &String| query.tables.iter().any(|(.., it)| it.table.table.metadata.refs.contains_key(branch));
+        let unknown = self.request.scope().reference.filter(|branch| !query.tables.is_empty() && !has(branch));
+        warnings
+            .extend(unknown.map(|branch| format!("no table of the query has a branch `{branch}`, so main was read")));
         let table = query
             .tables
             .first()

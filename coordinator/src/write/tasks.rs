@@ -62,6 +62,10 @@ impl Rows {
         Ok(Input { origin, constants: self.constants.clone() })
     }
 
+    pub(super) fn plan(&self) -> Option<&Plan> {
+        if let Source::Splits(plan, _) = &self.from { Some(plan) } else { None }
+    }
+
     fn splits(&self) -> &[Split] {
         if let Source::Splits(_, splits) = &self.from { splits } else { &[] }
     }

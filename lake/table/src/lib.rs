@@ -8,6 +8,7 @@
 //! - [`files`] lets plain data files stand in for a table.
 
 pub mod avro;
+pub mod branches;
 pub mod files;
 pub mod loads;
 pub mod locate;

@@ -103,8 +103,19 @@ impl Draft<'_> {
             }
             Alteration::AddPartitionField(term) => self.alter_spec(term, true),
             Alteration::DropPartitionField(term) => self.alter_spec(term, false),
+            Alteration::DropBranch { name, if_present } => self.drop_branch(name, *if_present),
             Alteration::SetProperties(properties) => self.set_properties(properties.clone()),
             Alteration::UnsetProperties(keys) => self.update(|builder| builder.remove_properties(keys)),
+        }
+    }
+
+    fn drop_branch(&mut self, name: &str, if_present: bool) -> Result<()> {
+        match self.target.table.metadata.refs.get(name) {
+            _ if name == "main" => Err(Error::new("`main` cannot be dropped")),
+            Some(reference) if reference.is_tag => Err(Error::new(format!("`{name}` is a tag, and no branch"))),
+            Some(_) => self.expire(&[name.to_owned()], &[]),
+            None if if_present => Ok(()),
+            None => Err(Error::new(format!("it has no branch `{name}`"))),
         }
     }
 

@@ -117,8 +117,8 @@ impl Target {
             Some(reference) if reference.is_tag => {
                 return Err(Error::new(format!("`{branch}` is a tag, and only a branch is written to")));
             }
-            Some(reference) => Some(reference.snapshot_id),
-            None => metadata.current_snapshot_id,
+            Some(reference) if !metadata.starts_from_main(branch) => Some(reference.snapshot_id),
+            _ => metadata.current_snapshot_id,
         };
         id.map(|id| metadata.snapshot(id).context(|| format!("its branch `{branch}` is at a snapshot that it lacks")))
             .transpose()

@@ -17,6 +17,7 @@ struct Told<'a> {
     written: Written,
     #[serde(skip_serializing_if = "Option::is_none")]
     reason: Option<&'a String>,
+    warnings: &'a [String],
     report: Option<&'a Report>,
 }
 
@@ -31,9 +32,11 @@ pub(crate) fn report(whole: &Report, written: &Written, format: Format, options:
             written: Written { judged: None, ..written.clone() },
             reason: whole.reason.as_ref(),
             report: judged,
+            warnings: &whole.warnings,
         }),
         Format::Text => {
-            let scan = judged.map(|scan| crate::text::report(scan, options) + "\n").unwrap_or_default();
+            let warnings = || whole.warnings.iter().map(|warning| format!("Warning: {}\n", inert(warning))).collect();
+            let scan = judged.map_or_else(warnings, |scan| crate::text::report(scan, options) + "\n");
             Ok(format!("{scan}{}\n", inert(&written.summary)))
         }
         Format::Html | Format::Markdown | Format::Junit => crate::report(&scan, format, options),

@@ -150,3 +150,9 @@ def test_secrets_reach_the_store_by_the_environment_alone(home, cluster, stand_i
     assert not any(secret in file.read_text() for file in files)
     assert [stat.S_IMODE(folder.stat().st_mode) for folder in (home / "copied").iterdir()] == [0o700]
     assert "ICEGAUGE_SETTINGS" not in os.environ
+
+
+def test_a_pandas_index_is_a_column_only_if_it_has_a_name():
+    frame = pd.DataFrame({"n": [1, -2, 3, 4]}).query("n > 0")
+    names = [[column.name for column in icegauge.scan(it).columns] for it in (frame, frame.rename_axis("id"))]
+    assert names == [["n"], ["n", "id"]]

@@ -11,7 +11,7 @@ mod pack;
 mod prune;
 mod since;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
@@ -70,6 +70,8 @@ pub struct Found {
     /// By manifest, so that reading one twice counts once.
     pub pruned: BTreeMap<usize, u64>,
     pub warnings: BTreeSet<(Warning, String)>,
+    /// The manifest that lists each file which a plan of earlier rows has left out as new.
+    left_out: HashMap<u128, usize>,
 }
 
 /// Two NaNs are one partition, as the spec asks.
@@ -195,9 +197,7 @@ impl Plan {
             let splits = splits?;
             let mut is_new = |split: &Split| paths.insert(table.table.resolver.identity(&split.file.path));
             match splits.iter().find(|split| split.is_first() && !is_new(split)) {
-                Some(twice) => {
-                    Err(Error::new(format!("the table's metadata is corrupt: it lists {} twice", twice.file.path)))
-                }
+                Some(twice) => Err(listed_twice(&twice.file.path)),
                 None => Ok(splits),
             }
         };
@@ -311,6 +311,14 @@ impl Plan {
                 continue;
             }
             let choice = match self.subset.share_of(&entry.path, path)? {
+                // A file that was committed again is new by its path, which would hide its earlier rows.
+                Share::None if matches!(self.subset, Subset::Earlier(_)) => {
+                    let identity = self.table.table.resolver.identity(&entry.path);
+                    if *self.found().left_out.entry(identity).or_insert(index) != index {
+                        return Err(listed_twice(&entry.path));
+                    }
+                    continue;
+                }
                 Share::None => continue,
                 Share::Some(choice) => Some(choice),
                 Share::All => None,
@@ -352,6 +360,10 @@ impl Plan {
         found.warnings.extend(manifest.is_miscounted.then(|| (Warning::MiscountedManifest, path.clone())));
         Ok(splits)
     }
+}
+
+fn listed_twice(path: &str) -> Error {
+    Error::new(format!("the table's metadata is corrupt: it lists {path} twice"))
 }
 
 fn listed_bytes<'a>(paths: impl Iterator<Item = &'a String>) -> u64 {

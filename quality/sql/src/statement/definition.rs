@@ -77,6 +77,8 @@ impl Words<'_> {
             self.take("RENAME");
             self.expect("TO")?;
             Alteration::RenameColumn { path, name: self.name()? }
+        } else if self.take("DROP BRANCH") {
+            Alteration::DropBranch { if_present: self.take("IF EXISTS"), name: self.name()? }
         } else if self.take_any(&["SET TBLPROPERTIES", "SET PROPERTIES"]) {
             Alteration::SetProperties(self.properties()?)
         } else if self.take("SET LIFECYCLE") {
@@ -87,7 +89,7 @@ impl Words<'_> {
         } else {
             return self.unexpected(
                 "ADD COLUMN, DROP COLUMN, RENAME COLUMN, ADD PARTITION FIELD, DROP PARTITION FIELD, \
-                 SET TBLPROPERTIES, UNSET TBLPROPERTIES or SET LIFECYCLE",
+                 DROP BRANCH, SET TBLPROPERTIES, UNSET TBLPROPERTIES or SET LIFECYCLE",
             );
         };
         match &alteration {

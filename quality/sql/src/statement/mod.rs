@@ -48,6 +48,8 @@ pub struct Insert {
     pub table: TableName,
     /// Those that the query gives, or none for all of the table's.
     pub columns: Vec<String>,
+    /// Whether each result goes to the column of its name.
+    pub by_name: bool,
     /// The columns that `PARTITION` gives a value. `None` is a null.
     pub constants: Vec<(String, Option<String>)>,
     /// Those that `PARTITION` only names. The query gives them last.
@@ -67,6 +69,7 @@ pub struct Condition {
 pub fn split(script: &str) -> Result<Vec<(u64, &str)>> {
     let tokens =
         Tokenizer::new(&Dialect, script).tokenize_with_location().map_err(|error| from_parser(error.into()))?;
+    syntax::require_line_feeds(&tokens)?;
     let (mut offsets, mut statements) = (Offsets::new(script), Vec::new());
     for own in tokens.split(|it| it.token == Token::SemiColon) {
         let words = || own.iter().filter(|it| !matches!(it.token, Token::Whitespace(_)));
@@ -190,7 +193,9 @@ impl Words<'_> {
             } else if *self.ahead(0) == Token::LParen && !self.sees_query(1) {
                 columns = self.list(Self::name)?;
             } else {
-                return Ok(Insert { table, columns, constants, last_columns, queries: values::parted(self.query()?)? });
+                let by_name = columns.is_empty() && self.take("BY NAME");
+                let queries = values::parted(self.query()?)?;
+                return Ok(Insert { table, columns, by_name, constants, last_columns, queries });
             }
         }
     }

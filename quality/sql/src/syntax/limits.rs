@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{Expr, Query, TableFactor, Visit, Visitor};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 use icegauge_common::{Error, Result};
 
 use super::dialect::Dialect;
@@ -44,6 +44,7 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = Tokenizer::new(&Dialect, text)
         .tokenize_with_location()
         .map_err(|error| super::unreadable(&error.to_string()))?;
+    require_line_feeds(&tokens)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let count = |is_counted: fn(&Token) -> bool| tokens.iter().filter(|token| is_counted(&token.token)).count();
     if tokens.len() > MAX_TOKENS {
@@ -55,6 +56,18 @@ pub(crate) fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     } else {
         Ok(tokens)
     }
+}
+
+/// A comment ends only at a line feed, and would hide the lines that follow a carriage return alone.
+pub(crate) fn require_line_feeds(tokens: &[TokenWithSpan]) -> Result<()> {
+    let hides_lines = |it: &TokenWithSpan| match &it.token {
+        Token::Whitespace(Whitespace::SingleLineComment { comment, .. }) => comment.trim_end().contains('\r'),
+        _ => false,
+    };
+    if tokens.iter().any(hides_lines) {
+        return Err(Error::new("a comment ends in a carriage return alone; save the SQL with LF or CRLF line ends"));
+    }
+    Ok(())
 }
 
 /// The parser builds these in a loop, each on top of the last.

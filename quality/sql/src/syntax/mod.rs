@@ -22,7 +22,7 @@ use icegauge_common::{Error, Result};
 
 pub(crate) use self::dialect::Dialect;
 pub(crate) use self::everyday::{names as everyday_names, usage as everyday_usage};
-pub(crate) use self::limits::{MAX_DEPTH, MAX_NESTING, tokens};
+pub(crate) use self::limits::{MAX_DEPTH, MAX_NESTING, require_line_feeds, tokens};
 pub use self::selection::selects_only_columns;
 pub use self::tables::{NamedTable, TableName, Version};
 pub(crate) use self::type_names::arrow_type;

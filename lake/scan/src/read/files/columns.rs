@@ -131,6 +131,14 @@ fn settle(fields: &mut [Field], given: &[Field]) {
             (Type::List(element), Some(Type::List(theirs))) => {
                 settle(std::slice::from_mut(element), std::slice::from_ref(theirs));
             }
+            (Type::Struct(members), Some(Type::Map(theirs))) => {
+                let mut entry = theirs.clone();
+                if let Some(value) = members.iter().try_fold(Type::Unknown, |all, it| widest(&all, &it.ty, true)) {
+                    entry[1].ty = value;
+                    settle(&mut entry[1..], &theirs[1..]);
+                }
+                field.ty = Type::Map(entry);
+            }
             (ty, Some(theirs)) => *ty = theirs.clone(),
             (ty @ Type::Unknown, None) => *ty = Type::String,
             (Type::Struct(members), None) if members.is_empty() => {

@@ -56,7 +56,8 @@ pub(super) fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
 /// In CSV, a struct, a list or a map is its JSON.
 fn nested(texts: &StringArray, field: &Field) -> Result<ArrayRef> {
     let builder = arrow::json::ReaderBuilder::new_with_field(as_text(field)).with_coerce_primitive(true);
-    let mut decoder = builder.with_batch_size(texts.len() + 1).build_decoder()?;
+    // A member that the type lacks must not go unseen.
+    let mut decoder = builder.with_strict_mode(true).with_batch_size(texts.len() + 1).build_decoder()?;
     for (text, rows) in texts.iter().zip(1..) {
         decoder.decode(text.unwrap_or("null").as_bytes())?;
         decoder.decode(b"\n")?;
