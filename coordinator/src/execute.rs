@@ -63,10 +63,11 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
     let merged = coordinator.scheduler.memory().reservation("the profiles and the groups of `per`");
     let tasks = Tasks { coordinator, job, run, reuse, memory, merged };
     let whole_table = |need: &Need| matches!(need, Need::Keys(..) | Need::Question(_) | Need::SameRows(_));
-    job.live.lock().rows_expected = (1 + waves.len() as u64) * run.plan.rows_expected();
+    let passes = u64::from(!tasks.is_counted_by_keys()) + waves.len() as u64;
+    job.live.lock().rows_expected = passes * run.plan.rows_expected();
     let apart = run.bound.rules.iter().enumerate().filter(|(_, rule)| whole_table(&rule.need));
     let apart = tasks.answer_all(apart.map(|(index, rule)| (index, rule.need.clone())).collect());
-    let ((), mut answers) = futures::try_join!(tasks.one_pass(), apart)?;
+    let mut answers = tasks.one_pass_and(apart).await?;
     tasks.settle().await?;
     for wave in waves {
         let splits = run.plan.all_splits().await?.to_vec();
@@ -87,6 +88,25 @@ pub(crate) async fn scan(coordinator: &Coordinator, job: &Job, run: &Arc<Run>) -
 }
 
 impl Tasks<'_> {
+    /// Whether the one pass would only count the rows, which a key check does on its way.
+    fn is_counted_by_keys(&self) -> bool {
+        let has_keys = self.run.bound.rules.iter().any(|rule| matches!(rule.need, Need::Keys(..)));
+        has_keys && self.run.bound.measurements.is_empty() && self.reuse.is_none()
+    }
+
+    async fn one_pass_and(&self, apart: impl Future<Output = Result<Answers>>) -> Result<Answers> {
+        if !self.is_counted_by_keys() {
+            return Ok(futures::try_join!(self.one_pass(), apart)?.1);
+        }
+        let answers = apart.await?;
+        let counted = self.run.totals.lock().counted_by_keys.take();
+        match counted {
+            Some(facts) => self.run.totals.lock().partial.facts.merge(facts),
+            None => self.one_pass().await?,
+        }
+        Ok(answers)
+    }
+
     async fn one_pass(&self) -> Result<()> {
         let run = self.run;
         let recalled = match &self.reuse {

@@ -46,6 +46,8 @@ pub(crate) struct Totals {
     pub figures: HashMap<usize, Figures>,
     /// The rows that failed each key check that was made, by the rule's index.
     pub misses: HashMap<usize, Arc<Misses>>,
+    /// What a key check found when it read all of the scan's rows.
+    pub counted_by_keys: Option<Facts>,
 }
 
 /// The indices of some measurements, among which [`FACTS`] stands for what any read finds.

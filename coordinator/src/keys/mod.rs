@@ -122,11 +122,14 @@ impl<'a> KeyCheck<'a> {
             Operation::Unique => self.meeting.survey(&self.inputs, &self.types).await?,
             _ => None,
         };
-        let Outcome { partial, findings, .. } = match proved {
+        let Outcome { mut partial, findings, .. } = match proved {
             Some(proved) => proved,
             None => self.meet().await?,
         };
-        Ok((tally_of(partial)?, findings.into()))
+        let facts = std::mem::take(&mut partial.facts);
+        let tally = tally_of(partial)?;
+        self.meeting.run.totals.lock().counted_by_keys = Some(facts);
+        Ok((tally, findings.into()))
     }
 
     /// The rows that would fail if there were only these.
