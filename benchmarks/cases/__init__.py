@@ -1,6 +1,6 @@
 """Every group of cases, in the order in which they run."""
 
-from . import care, checks, cluster, deequ, deletes, features, growth, latency, rescan, rows, shapes, writing
+from . import care, checks, cluster, deequ, deletes, features, growth, latency, python, rescan, rows, shapes, writing
 
 GROUPS = [
     features.LARGE,
@@ -8,6 +8,7 @@ GROUPS = [
     checks.GROUP,
     rows.GROUP,
     writing.GROUP,
+    python.GROUP,
     shapes.GROUP,
     deequ.GROUP,
     care.GROUP,

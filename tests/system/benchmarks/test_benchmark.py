@@ -11,7 +11,7 @@ RUN = Path(__file__).parents[3] / "benchmarks/run.py"
 BINARY = Path(os.environ["ICEGAUGE_BIN"]).resolve()
 NEED_JAVA = ["deequ", "shapes/spark", "care/relocate", "writing/compact"]
 # The S3 server takes long to start, and the small tables' cases are those of `features` again.
-SLOW = ["shapes/s3", "latency", "small", "rescan/small"]
+SLOW = ["shapes/s3", "latency", "small", "rescan/small", "python/*/small"]
 
 
 @pytest.fixture(scope="module")
