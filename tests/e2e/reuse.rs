@@ -153,7 +153,8 @@ fn work_counts_what_queries_and_key_checks_read_here_and_on_a_cluster() {
         // The one pass counts the rows, and a file this small is fetched whole.
         let query = work(json!({"check": "query", "sql": joined, "tables": {"o": other.saved()}, "min": 15}));
         assert_has(&query, json!({"files_read": 15, "bytes_read": 2 * own_bytes + other_bytes}));
-        assert!(work(json!({"check": "unique", "column": "id"}))["bytes_read"].as_u64() >= Some(2 * own_bytes));
+        // A key check counts them itself.
+        assert_eq!(work(json!({"check": "unique", "column": "id"}))["bytes_read"], own_bytes);
         assert_eq!(work(json!({"check": "lookup", "column": "id", "table": other.saved()}))["files_read"], 15);
     }
 }

@@ -3,21 +3,29 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use icegauge_scan::budget::allocated;
 use icegauge_scan::split::{Slice, Split};
 
-const LARGE_ROWS: u64 = 1 << 19;
-const LARGE_BYTES: u64 = 16 << 20;
+const MANY_ROWS: u64 = 1 << 19;
+const MUCH_MEMORY: u64 = 24 << 20;
 
 static IS_DEFERRED: AtomicBool = AtomicBool::new(false);
 
-/// The process gets no huge pages until it reads a large slice.
+/// The process gets no huge pages until it reads many rows, or has taken much memory for a few.
 pub fn defer_huge_pages() {
     IS_DEFERRED.store(!disable(true), Ordering::Relaxed);
 }
 
-pub(crate) fn expect(slice: &Slice) {
-    let sum = |figure: fn(&Split) -> u64| slice.splits.iter().map(figure).fold(0, u64::saturating_add);
-    if IS_DEFERRED.load(Ordering::Relaxed) && (sum(Split::rows) >= LARGE_ROWS || sum(Split::bytes) >= LARGE_BYTES) {
+pub(crate) fn allow_for(slice: &Slice) {
+    allow_if(|| slice.splits.iter().map(Split::rows).fold(0, u64::saturating_add) >= MANY_ROWS);
+}
+
+pub(crate) fn allow_once_grown() {
+    allow_if(|| allocated() >= MUCH_MEMORY);
+}
+
+fn allow_if(is_large: impl FnOnce() -> bool) {
+    if IS_DEFERRED.load(Ordering::Relaxed) && is_large() {
         IS_DEFERRED.store(false, Ordering::Relaxed);
         disable(false);
     }

@@ -13,6 +13,8 @@ use icegauge_scan::memory::Pool;
 use icegauge_scan::spill::{self, Allowance};
 use parking_lot::Mutex;
 
+use crate::huge_pages;
+
 const TICK: Duration = Duration::from_millis(20);
 /// The time in which work that was ended gives its memory back.
 const GRACE: Duration = Duration::from_millis(500);
@@ -72,6 +74,7 @@ impl Watchdog {
         let watch = Watch(self, job);
         loop {
             tokio::time::sleep(TICK).await;
+            huge_pages::allow_once_grown();
             let mut state = self.state.lock();
             let on_disk = disk.as_ref().map_or(Ok(()), |disk| state.count_engine_files(disk.used_disk_space()));
             if let Err(error) = on_disk.and_then(|()| self.check_memory(&mut state, &watch.1)) {

@@ -205,7 +205,7 @@ impl Worker {
     }
 
     async fn rows_through(&self, slice: Slice, adapt: impl FnOnce(Storage) -> Storage) -> Result<Arc<Rows>> {
-        huge_pages::expect(&slice);
+        huge_pages::allow_for(&slice);
         let filter = slice.reading.filter.as_ref().map(Expression::new).transpose()?;
         let filter = filter.map(|filter| Box::new(filter) as Box<dyn RowFilter>);
         let storage = self.storage(&slice.access).await?.with_count(self.shared.meters.count_of(&slice).await);
