@@ -153,8 +153,9 @@ fn work_counts_what_queries_and_key_checks_read_here_and_on_a_cluster() {
         // The one pass counts the rows, and a file this small is fetched whole.
         let query = work(json!({"check": "query", "sql": joined, "tables": {"o": other.saved()}, "min": 15}));
         assert_has(&query, json!({"files_read": 15, "bytes_read": 2 * own_bytes + other_bytes}));
-        // A key check counts them itself.
-        assert_eq!(work(json!({"check": "unique", "column": "id"}))["bytes_read"], own_bytes);
+        // With no state, the key check counts them itself. A coordinator always has one.
+        let passes = if on.is_empty() { 1 } else { 2 };
+        assert_eq!(work(json!({"check": "unique", "column": "id"}))["bytes_read"], passes * own_bytes);
         assert_eq!(work(json!({"check": "lookup", "column": "id", "table": other.saved()}))["files_read"], 15);
     }
 }

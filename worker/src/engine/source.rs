@@ -68,7 +68,12 @@ impl Source {
             let (rows, fields, filter, sink) = (source.clone(), fields.clone(), filter.clone(), sink.clone());
             let send = move |batch, _: &_, _| {
                 let sink = sink.clone();
-                async move { sink.send(Output::Rows(batch)).await }
+                async move {
+                    sink.send(Output::Rows(batch)).await?;
+                    // The operator that this has woken waits for this very thread, and no idle one may take it over.
+                    tokio::task::yield_now().await;
+                    Ok(())
+                }
             };
             async move {
                 if let Some(filter) = filter {
