@@ -14,6 +14,7 @@ pub const HINT_NAMES: [&str; 2] = ["version-hint.text", "version-hint.txt"];
 /// How many files that the chosen one does not name as its ancestors are opened, to see whose they are.
 const MAX_STRANGERS: usize = 32;
 const MAX_LISTED: usize = 12;
+const MAX_LISTINGS: usize = 32;
 
 /// The location and the content of a table's current metadata file.
 pub struct Current {
@@ -87,12 +88,28 @@ async fn named(storage: &Storage, file: &str) -> Result<Current> {
     Ok(found)
 }
 
+/// A commit may come after the listing: the hint then names a version that it lacks, or a listed one is gone. So a
+/// refusal stands only if the folder's versions have stayed the same.
 async fn current_in(storage: &Storage, folder: String, listing: Listing) -> Result<Option<Current>> {
-    let names: Vec<String> = listing.files.into_iter().map(|file| file.name).collect();
-    if !names.iter().any(|name| is_metadata_name(name)) {
+    let listed = |listing: Listing| {
+        let names = listing.files.into_iter().map(|file| file.name).collect();
+        MetadataFolder { storage, folder: folder.clone(), names }
+    };
+    let mut seen = listed(listing);
+    if seen.newest_first().is_empty() {
         return Ok(None);
     }
-    MetadataFolder { storage, folder, names }.current().await.map(Some)
+    for _ in 1..MAX_LISTINGS {
+        let refusal = match seen.current().await {
+            Ok(found) => return Ok(Some(found)),
+            Err(refusal) => refusal,
+        };
+        match storage.list(&folder).await.map(listed) {
+            Ok(now) if !now.newest_first().is_empty() && now.newest_first() != seen.newest_first() => seen = now,
+            _ => return Err(refusal),
+        }
+    }
+    seen.current().await.map(Some)
 }
 
 /// In an object store, some writers keep the slash that a table's location ends in, and add their own.

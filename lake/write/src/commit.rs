@@ -61,7 +61,7 @@ impl Committer {
         let now = match target.reload().await {
             Ok(now) => Some(now),
             Err(absent) if absent.is_not_found() && !target.is_born => None,
-            Err(_) => return Err(unknown(&error)),
+            Err(unread) => return Err(unknown(&Error::new(format!("{error}; then {unread}")))),
         };
         if now.as_ref().is_some_and(|now| is_in(&draft, now)) {
             return Ok(Outcome::Committed);

@@ -155,3 +155,18 @@ def live_paths(store, metadata_file):
     paths = [entry["data_file"]["file_path"] for manifest in manifests for entry in records(manifest)]
     assert len(paths) == 12
     return paths
+
+
+def test_a_commit_between_the_listing_and_the_version_hint_is_followed(icegauge, store, table):
+    folder, newest = "lake/t/metadata", store.objects[name_of(table.metadata_file)]
+    oldest = store.objects[min(name for name in store.objects if name.endswith(".metadata.json"))]
+    store.objects = {name: it for name, it in store.objects.items() if not name.endswith(".metadata.json")}
+    store.objects |= {f"{folder}/v1.metadata.json": oldest, f"{folder}/version-hint.text": b"1"}
+
+    def commit(request):
+        if request.path.endswith("version-hint.text"):
+            store.objects |= {f"{folder}/v2.metadata.json": newest, f"{folder}/version-hint.text": b"2"}
+
+    store.intercept = commit
+    icegauge.configure(storage=store.settings())
+    assert icegauge.scan("s3://lake/t")["table"]["metadata_file"].endswith("v2.metadata.json")
