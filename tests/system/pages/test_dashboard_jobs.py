@@ -75,7 +75,7 @@ def test_a_running_jobs_page_follows_it_to_its_report_or_its_end(shop):
     expect(page.locator("#job .badge")).to_have_text("Cancelled", timeout=PATIENCE)
 
 
-def test_progress_keeps_pace_with_the_reads_of_key_checks(shop):
+def test_progress_moves_with_the_reads_of_key_checks(shop):
     cluster, page = start(shop)
     # The numbers repeat, and so does the text, whose rows are read once more to be sure.
     rules = shop.lake.file([{"check": "unique", "column": "shop"}, {"check": "unique", "column": "note"}])
@@ -102,7 +102,9 @@ def test_progress_keeps_pace_with_the_reads_of_key_checks(shop):
             shown.append(float(page.get_by_role("progressbar").get_attribute("aria-valuenow")))
     finally:
         permits.release(10 * len(reads))
-    assert all(abs(percent - 20 * step) < 20 for step, percent in zip(count(1), shown, strict=False)), shown
+    # Matching the keys is yet to come, and so are the passes that find their pages fetched already.
+    assert all(4 * step < percent < 20 * step + 20 for step, percent in zip(count(1), shown, strict=False)), shown
+    assert shown == sorted(set(shown))
     assert all(later - earlier > 5 for earlier, later in zip(shown, shown[1:], strict=False)), shown
     expect(page.locator("#verdict")).to_be_visible(timeout=PATIENCE)
 

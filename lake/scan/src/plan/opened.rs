@@ -63,9 +63,10 @@ impl Opened {
         let access = Access { allowed: allowed.clone(), ..source.access().await? };
         let storage = Storage::new(access.clone());
         let location = pinned.as_ref().unwrap_or(&source.location);
-        let (table, remarks) = match source.name {
-            Some(_) => (Table::open(&storage, location, maps).await?, Vec::new()),
-            None => files::open(&storage, location, maps, options).await?,
+        let is_from_catalog = source.name.is_some() || storage.catalog_entry().is_some();
+        let (table, remarks) = match is_from_catalog {
+            true => (Table::open(&storage, location, maps).await?, Vec::new()),
+            false => files::open(&storage, location, maps, options).await?,
         };
         if allowed.is_some() {
             // History and stored partials go by the table's folder, so metadata must not claim one that is not allowed.
