@@ -27,7 +27,7 @@ ALL_STEPS = "compact,manifests,expire,metadata,orphans"
 # A metadata file of a commit that is under way, or that was killed, cannot be told from another table's.
 REFUSAL = "uses the same folder"
 # How Spark or Java refuses a write whose files were compacted or expired under it.
-LOST_RACE = ("ValidationException", "CommitFailedException", "NotFoundException")
+LOST_RACE = ("ValidationException", "CommitFailedException", "NotFoundException", "is not an ancestor of")
 
 
 class Run:
