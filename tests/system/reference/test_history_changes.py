@@ -81,7 +81,7 @@ def wrong_arrivals(report, pair):
     if got != want:
         return f"rows, least id, greatest id and repeated ids are {got}, not {want}"
     if len(ids) > 1 and not (
-        close(column["mean"], statistics.fmean(ids)) and close(column["stddev"], statistics.stdev(ids))
+        close(column["mean"], statistics.mean(ids)) and close(column["stddev"], statistics.stdev(ids))
     ):
         return "the ids have another mean or standard deviation"
     return None
