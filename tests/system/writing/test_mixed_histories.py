@@ -38,7 +38,7 @@ class History:
         self.model, self.version, self.name = Model(self.dice), 1 + seed % 3, f"lake.db.t{seed}"
         self.unused = [self.dice.choice(terms) for terms in self.dice.sample(TERMS, len(TERMS))]
         self.terms = [self.unused.pop() for _ in range(self.dice.randrange(3))]
-        # The ids on the branch, once there is one, and those in the quarantine.
+        # The ids on the branch, until it is published and starts from main again, and those in the quarantine.
         self.branch: list[int] | None = None
         self.quarantined: list[int] = []
         self.gate = lake.rules({"check": "expression", "sql": "id % 3 <> 0"}) + ["--quarantine", f"{self.name}_bad"]
@@ -99,7 +99,7 @@ class History:
         is_gated = self.version > 1 and self.dice.random() < 0.6
         told = self.lake.json("publish", self.name, "--ref", "audit", *self.gate if is_gated else ())
         self.admit(self.model.apart, told, is_gated)
-        self.model.apart, self.branch = [], sorted(row["id"] for row in self.model.rows)
+        self.model.apart, self.branch = [], None
 
     def icegauge_alter_schema(self):
         model, free = self.model, [name for name in self.model.columns if name not in PARTITIONED]

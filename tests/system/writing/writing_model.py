@@ -30,7 +30,8 @@ class Kind:
     values: list
 
 
-TEXTS = ["", "a", "a/b=c", "abc", "día", "語" * 30, "m" * 70 + "a", "m" * 70 + "z", "😀", "\uffee"]
+# Spark cannot make the folder of a partition whose escaped name has more than 255 bytes.
+TEXTS = ["", "a", "a/b=c", "abc", "día", "語" * 28, "m" * 70 + "a", "m" * 70 + "z", "😀", "\uffee"]
 DAYS = [date(1969, 12, 31), date(1970, 1, 1), date(2024, 2, 29), date(2024, 3, 1)]
 MOMENTS = [datetime(year, 1, 1) + timedelta(microseconds=step) for year in (1970, 2025) for step in (-1, 0, 1)]
 PRICES = [Decimal(text) for text in ("-1.29", "-0.01", "0.00", "1.28", "99999.99")]
