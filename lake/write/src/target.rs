@@ -67,7 +67,9 @@ impl Target {
                     column.name(),
                     column.ty()
                 )),
-                None => Error::caused_by(error).within("its metadata cannot be written again without loss"),
+                None => breach_of_spec(&current.json)
+                    .map_or_else(|| Error::caused_by(error), Error::new)
+                    .within("its metadata cannot be written again without loss"),
             }
         })?;
         Ok(Self { source, table, access, storage, metadata, json: current.json, is_born })
@@ -180,9 +182,18 @@ fn use_write_defaults(json: &mut Json) {
     }
 }
 
+/// What a scan puts up with, and the library refuses without saying why.
+fn breach_of_spec(json: &Json) -> Option<String> {
+    let mut ids = json["snapshots"].as_array().into_iter().flatten().map(|snapshot| &snapshot["snapshot-id"]);
+    if let Some(id) = ids.find(|id| !id.is_i64()) {
+        return Some(format!("the snapshot id {id} is no long"));
+    }
+    (json["format-version"] == 3 && json["next-row-id"].is_null()).then(|| "it lacks `next-row-id`".into())
+}
+
 /// The path of something in `before` that `after` lacks, or has otherwise.
 fn lost(before: &Json, after: &Json) -> Option<String> {
-    /// The members of these lists have no order, and are told apart by these keys.
+    /// The members of these lists have no order, and are told apart by these keys. Nor have a schema's identifier fields.
     const IDS: [&str; 4] = ["snapshot-id", "spec-id", "order-id", "schema-id"];
     /// A later version has lists in the place of these, or leaves them out where they say nothing.
     const SPARE: [&str; 2] = ["schema", "partition-spec"];
@@ -204,7 +215,7 @@ fn lost(before: &Json, after: &Json) -> Option<String> {
         (Json::Array(items), Json::Array(others)) if items.len() == others.len() => {
             let in_order = |items: &'_ [Json]| {
                 let mut indices: Vec<usize> = (0..items.len()).collect();
-                indices.sort_by_key(|at| IDS.iter().find_map(|id| items[*at][id].as_i64()));
+                indices.sort_by_key(|at| IDS.iter().find_map(|id| items[*at][id].as_i64()).or(items[*at].as_i64()));
                 indices
             };
             in_order(items)
@@ -236,5 +247,20 @@ mod tests {
         let after = |own: Json| json!({"snapshots": [{"snapshot-id": 1}, {"snapshot-id": 2, "own": own}], "type": "decimal(9,2)"});
         assert_eq!(lost(&before, &after("x".into())), None);
         assert_eq!(lost(&before, &after(Json::Null)), Some("snapshots.own".into()));
+    }
+
+    #[test]
+    fn identifier_fields_have_no_order() {
+        let schema = |ids: [i32; 3]| json!({"identifier-field-ids": ids});
+        assert_eq!(lost(&schema([1, 3, 2]), &schema([3, 2, 1])), None);
+        assert_eq!(lost(&schema([1, 3, 2]), &schema([1, 3, 4])), Some("identifier-field-ids".into()));
+    }
+
+    #[test]
+    fn a_breach_of_the_spec_is_named() {
+        let of_version_3 = |id: u64| json!({"format-version": 3, "snapshots": [{"snapshot-id": id}]});
+        assert_eq!(breach_of_spec(&of_version_3(1 << 63)).unwrap(), "the snapshot id 9223372036854775808 is no long");
+        assert_eq!(breach_of_spec(&of_version_3(1)).unwrap(), "it lacks `next-row-id`");
+        assert_eq!(breach_of_spec(&json!({"format-version": 2, "snapshots": []})), None);
     }
 }
